@@ -83,7 +83,8 @@ export function printRun(run: RunRecord, extent: Extent, out: Terminal): void {
     [`${clockOf(run.startedAt)} on ${run.worker}, took ${formatDuration(run.durationMs)}${attempt}`],
   ]);
   const behind = run.missedOwnWrites ? ", without the key's latest writes" : '';
-  section('Read', [[`the log at position ${run.snapshot.sequence}${behind}`]]);
+  const slots = run.snapshot.slots ? `, slot ${run.snapshot.slots.join(', ')}` : '';
+  section('Read', [[`the log at position ${run.snapshot.sequence}${slots}${behind}`]]);
   section('Causes', [...run.causes.map((cause) => [describeCause(cause, extent)]), ...andMore(moreCauses)]);
   section('Calls', [...run.calls.flatMap(callLines), ...andMore(moreCalls)]);
   section(

@@ -43,7 +43,7 @@ function controllerRow(controller: ControllerStatus, { members, failing }: Insta
   const failures = failing.filter((each) => each.controller === name).length;
   return [
     name,
-    kind,
+    mode === 'sharded' ? `${kind}, by namespace` : kind,
     unowned > 0 ? styled('yellow', [...shares, `unowned: ${unowned}`].join(', ')) : shares.join(', '),
     String(timers),
     styled(failures > 0 ? 'red' : undefined, String(failures)),

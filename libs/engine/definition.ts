@@ -1,5 +1,6 @@
 import type { KindName, StoredObject } from '../shared/kube/objects.ts';
 import { isQualifiedName } from '../shared/kube/selectors.ts';
+import { partitionOf } from '../shared/log/names.ts';
 import type { Requeue } from '../shared/log/requeues.ts';
 import { describeSource, sourceId, sourceOf, type Source } from '../shared/log/sources.ts';
 import { UserError } from '../shared/process/errors.ts';
@@ -9,6 +10,7 @@ import type { Kind } from './api/kinds.ts';
 import { kindId, type Snapshot } from './cache/snapshot.ts';
 import type { Indexer } from './cache/source-store.ts';
 import type { RunContext } from './run/run-context.ts';
+import { slotOf } from './sharding/slots.ts';
 
 /** A controller was put together wrongly. It is thrown while the controller is being added, before anything runs. */
 export class DefinitionError extends UserError {
@@ -34,10 +36,20 @@ export interface Trigger {
 /** A source that a controller reads, and what its changes wake. */
 export interface Input {
   source: Source;
+  /** A worker has its namespaced objects only in the slots that it owns. */
+  isSharded: boolean;
   /** It leaves with the last of these. */
   uses: Set<{ trigger: Trigger | undefined; optional: boolean }>;
   indexes: Map<string, Indexer>;
 }
+
+export interface InputOptions extends SourceOptions<Kind> {
+  /** Every worker needs all of it, even if the controller is sharded. */
+  [WHOLE]?: boolean | undefined;
+}
+
+/** A symbol, since users' options are passed on as they are. */
+export const WHOLE = Symbol('whole');
 
 /** What a run's record says of the code that made it. */
 export interface Code {
@@ -65,6 +77,9 @@ export class ControllerDefinition {
   readonly timeoutMs: number;
   readonly debounceMs: number;
   readonly everyReplica: boolean;
+  readonly isSharded: boolean;
+  /** The partition of a key. */
+  readonly partitionOf: (key: string) => number;
   readonly runOnEchoes: boolean;
   readonly retiredFinalizers: readonly string[];
   /** Aborts when the controller is taken away. */
@@ -94,6 +109,8 @@ export class ControllerDefinition {
     this.timeoutMs = this.#wholeNumber('timeoutMs', options.timeoutMs ?? 300_000, LONGEST_TIMER_MS);
     this.debounceMs = options.debounceMs ? this.#wholeNumber('debounceMs', options.debounceMs, LONGEST_DEBOUNCE_MS) : 0;
     this.everyReplica = options.everyReplica ?? false;
+    this.isSharded = this.#checkSharding(options);
+    this.partitionOf = this.isSharded ? slotOf : partitionOf;
     this.runOnEchoes = options.runOnEchoes ?? false;
     this.retiredFinalizers = options.retiredFinalizers ?? [];
     this.signal = options.signal;
@@ -106,7 +123,7 @@ export class ControllerDefinition {
   }
 
   /** A kind has one source in a controller, so that a read of it has one meaning. Naming no narrowing shares it. */
-  addInput(kind: KindName, options: SourceOptions<Kind>, trigger?: Trigger, givenSlot?: string): void {
+  addInput(kind: KindName, options: InputOptions, trigger?: Trigger, givenSlot?: string): void {
     const source = sourceOf(kind ?? {}, options);
     const slot = givenSlot ?? kindId(source);
     const known = this.inputs.get(slot);
@@ -114,7 +131,8 @@ export class ControllerDefinition {
     if (known && isNarrowed && sourceId(known.source) !== sourceId(source)) {
       throw this.mistake(`reads both ${describeSource(known.source)} and ${describeSource(source)}; choose one`);
     }
-    const input = known ?? { source, uses: new Set(), indexes: new Map() };
+    const isSharded = this.isSharded && !source.namespace && !options[WHOLE];
+    const input = known ?? { source, isSharded, uses: new Set(), indexes: new Map() };
     const use = { trigger, optional: options.optional ?? false };
     this.#revocably(
       options.signal,
@@ -174,6 +192,14 @@ export class ControllerDefinition {
     };
     change(add);
     signal?.addEventListener('abort', () => change(remove), { once: true });
+  }
+
+  #checkSharding({ shardBy, everyReplica }: ControllerOptions<Kind>): boolean {
+    if (shardBy === undefined) return false;
+    if (shardBy !== 'namespace') throw this.mistake(`needs 'namespace' for shardBy, not ${JSON.stringify(shardBy)}`);
+    if (everyReplica)
+      throw this.mistake('has both shardBy and everyReplica, which gives every worker all the keys; choose one');
+    return true;
   }
 
   #wholeNumber(option: string, value: number, most: number): number {

@@ -18,7 +18,7 @@ import { ControllerBuilder } from './builder.ts';
 import { kindId } from './cache/snapshot.ts';
 import { liveCaller, type Caller, type Cluster } from './client/call.ts';
 import { KubeClient } from './client/kube-client.ts';
-import { ControllerDefinition, DefinitionError, type Code } from './definition.ts';
+import { ControllerDefinition, DefinitionError, WHOLE, type Code } from './definition.ts';
 import type { AmbientRun } from './run/ambient.ts';
 import { userMetrics } from './user-metrics.ts';
 
@@ -132,7 +132,7 @@ export class ControllerRegistry {
     if (namesake && !namesake.signal?.aborted) throw new DefinitionError(`Two controllers are named "${name}".`);
     const definition = new ControllerDefinition(name, kind, options, code);
     for (const source of this.#sharedSources) {
-      const narrowing = { namespace: source.namespace, selector: source.labelSelector, optional: true };
+      const narrowing = { namespace: source.namespace, selector: source.labelSelector, optional: true, [WHOLE]: true };
       definition.addInput(source, narrowing, undefined, `dependency ${sourceId(source)}`);
     }
     this.definitions.set(name, definition);

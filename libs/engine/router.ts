@@ -1,11 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { keyOf, type StoredObject } from '../shared/kube/objects.ts';
 import type { Change } from './api/controller.ts';
-import { RunEndedError } from './api/errors.ts';
-import { Snapshot, type Readable } from './cache/snapshot.ts';
-import type { Indexer, SourceStore, StoreChange } from './cache/source-store.ts';
+import { Snapshot, type Fence, type Readable } from './cache/snapshot.ts';
+import type { Indexer, StoreChange } from './cache/source-store.ts';
 import type { ControllerDefinition, Input, Trigger } from './definition.ts';
 import { holdsAny } from './run/chain.ts';
+import { OUTSIDE_A_RUN, runFence } from './sharding/fences.ts';
+import { ShardedMapping, wholeMapping, type Mapping, type MappingTools } from './sharding/mapping.ts';
+import { homeOf } from './sharding/slots.ts';
 
 /** Told when a predicate, mapper or indexer throws. */
 export type FaultListener = (what: string, object: StoredObject, error: unknown) => void;
@@ -13,8 +15,22 @@ export type FaultListener = (what: string, object: StoredObject, error: unknown)
 /** Told when a change is turned away, by a trigger's `when` or the controller's `filter`, with the keys that it spared. */
 export type RefusalListener = (by: 'when' | 'filter', keys: () => readonly string[]) => void;
 
+/** A controller's objects, in a worker's cache or in a replay. */
+export interface Stores {
+  /** With a slot, the store has at least that slot's objects. Without, at least those that every worker has. */
+  open: (input: Input, name: string, slot: number | undefined) => Pick<Readable, 'store' | 'onRead'>;
+  /** The slots that are at hand, for a sharded controller. */
+  slots: () => readonly number[];
+}
+
+/** The mapping at work for one input. */
+type MapKeys = (trigger: Trigger, object: StoredObject) => readonly string[];
+
 const SLICE_MS = 10;
-export const MAPPER_RETURNED = new RunEndedError('a mapper may read the cache only until it returns');
+
+function mapKeysOf(mapping: Mapping, input: Input): MapKeys {
+  return ({ mapper }, object) => (mapper ? mapping.keysOf(input, mapper, object) : [keyOf(object.metadata)]);
+}
 
 export function triggersOf({ uses }: Input): Trigger[] {
   return [...uses].flatMap(({ trigger }) => trigger ?? []);
@@ -36,46 +52,45 @@ export class Router {
     this.#onFault = onFault;
   }
 
-  snapshot(open: (input: Input, slot: string) => Omit<Readable, 'indexer'>): Snapshot {
-    const slots: [string, Readable][] = [];
-    for (const [slot, input] of this.#definition.inputs) {
-      const { store, onRead } = open(input, slot);
-      slots.push([slot, { store, onRead, indexer: (name) => this.#indexer(input, name) }]);
-    }
-    return new Snapshot(slots);
+  /** For a run of that key, or for a read outside any. */
+  snapshot(stores: Stores, key?: string): Snapshot {
+    if (!this.#definition.isSharded) return this.#open(stores);
+    return this.#open(stores, key === undefined ? OUTSIDE_A_RUN : runFence(homeOf(key)));
   }
 
   /** The keys that one change of a source wakes. */
-  keysFor(input: Input, stored: StoreChange, snapshot: Snapshot, onRefusal?: RefusalListener): Set<string> {
+  keysFor(input: Input, stored: StoreChange, stores: Stores, onRefusal?: RefusalListener): Set<string> {
     const { old, replaces } = stored;
     const displaced = replaces && old ? [{ type: 'delete', object: old } as const] : [];
     const triggers = triggersOf(input);
-    return new Set(
-      [displaced, changeOf(stored) ?? []]
-        .flat()
-        .flatMap((change) => triggers.flatMap((each) => this.#keysOf(each, change, replaces, snapshot, onRefusal))),
-    );
+    const mapping = this.#mapping(stores);
+    const mapKeys = mapKeysOf(mapping, input);
+    const keys = [displaced, changeOf(stored) ?? []]
+      .flat()
+      .flatMap((change) => triggers.flatMap((each) => this.#keysOf(each, change, replaces, mapKeys, onRefusal)));
+    mapping.close();
+    return new Set(keys);
   }
 
   /**
    * Every key known from objects, tombstones or mapped objects, with the sequence of the last change behind it. Mapping
    * a large cache can take longer than a lease, so it pauses often.
    */
-  async knownKeys(
-    storeOf: (input: Input, slot: string) => SourceStore,
-    signal?: AbortSignal,
-  ): Promise<Map<string, number>> {
+  async knownKeys(stores: Stores, signal?: AbortSignal): Promise<Map<string, number>> {
     const keys = new Map<string, number>();
     const note = (key: string, sequence: number): unknown => keys.set(key, Math.max(sequence, keys.get(key) ?? 0));
-    const snapshot = this.snapshot((input, slot) => ({ store: storeOf(input, slot) }));
-    const triggers = [...this.#definition.inputs].flatMap(([slot, input]) =>
-      triggersOf(input).map((trigger) => ({ trigger, store: storeOf(input, slot) })),
-    );
+    const mapping = this.#mapping(stores);
+    const triggers = [...this.#definition.inputs].flatMap(([name, input]) => {
+      const slots = [undefined, ...(input.isSharded ? stores.slots() : [])];
+      const parts = [...new Set(slots.map((slot) => stores.open(input, name, slot).store))];
+      const mapKeys = mapKeysOf(mapping, input);
+      return triggersOf(input).flatMap((trigger) => parts.map((store) => ({ trigger, store, mapKeys })));
+    });
     let pauseAt = performance.now() + SLICE_MS;
     try {
-      for (const { trigger, store } of triggers) {
+      for (const { trigger, store, mapKeys } of triggers) {
         for (const { object, sequence } of store.objects.values()) {
-          for (const key of this.#keysOf(trigger, { type: 'generic', object }, false, snapshot)) note(key, sequence);
+          for (const key of this.#keysOf(trigger, { type: 'generic', object }, false, mapKeys)) note(key, sequence);
           if (performance.now() < pauseAt) continue;
           await setImmediate(undefined, { signal });
           pauseAt = performance.now() + SLICE_MS;
@@ -83,9 +98,30 @@ export class Router {
         if (!trigger.mapper) for (const [key, { sequence }] of store.tombstones) note(key, sequence);
       }
     } finally {
-      snapshot.close(MAPPER_RETURNED);
+      mapping.close();
     }
     return keys;
+  }
+
+  #open(stores: Stores, fence?: Fence): Snapshot {
+    const readables: [string, Readable][] = [];
+    for (const [name, input] of this.#definition.inputs) {
+      const { store, onRead } = stores.open(input, name, fence?.slot);
+      // A kind without its CRD is empty everywhere, and whether it has namespaces is not known.
+      const isFenced = input.isSharded && store.namespaced && store.state !== 'absent';
+      const indexer = (index: string): Indexer | undefined => this.#indexer(input, index);
+      readables.push([name, { store, onRead, indexer, fence: isFenced ? fence : undefined }]);
+    }
+    return new Snapshot(readables);
+  }
+
+  #mapping(stores: Stores): Mapping {
+    const tools: MappingTools = {
+      open: (fence) => this.#open(stores, fence),
+      slots: stores.slots,
+      onFault: (object, error) => this.#onFault('a mapper', object, error),
+    };
+    return this.#definition.isSharded ? new ShardedMapping(tools) : wholeMapping(tools);
   }
 
   #indexer({ indexes }: Input, name: string): Indexer | undefined {
@@ -102,13 +138,13 @@ export class Router {
     trigger: Trigger,
     change: Change<StoredObject>,
     replaces: boolean,
-    snapshot: Snapshot,
+    mapKeys: MapKeys,
     onRefusal?: RefusalListener,
   ): readonly string[] {
     const isUnavoidable = replaces || (!trigger.mapper && this.#awaitsRelease(change.object));
     const refusal = isUnavoidable ? undefined : this.#refusalOf(trigger, change);
-    if (!refusal) return this.#map(trigger, change, snapshot);
-    onRefusal?.(refusal, () => this.#map(trigger, change, snapshot));
+    if (!refusal) return this.#map(trigger, change, mapKeys);
+    onRefusal?.(refusal, () => this.#map(trigger, change, mapKeys));
     return [];
   }
 
@@ -119,15 +155,9 @@ export class Router {
     return isUnfiltered || this.#definition.filters.every(passes) ? undefined : 'filter';
   }
 
-  #map({ mapper }: Trigger, change: Change<StoredObject>, snapshot: Snapshot): readonly string[] {
-    const { object } = change;
-    if (!mapper) return [keyOf(object.metadata)];
-    const states = change.type === 'update' ? [change.old, object] : [object];
-    return states.flatMap((state) =>
-      this.#guard('a mapper', state, [], () =>
-        mapper(state, snapshot).filter((key) => typeof key === 'string' && key !== ''),
-      ),
-    );
+  #map(trigger: Trigger, change: Change<StoredObject>, mapKeys: MapKeys): readonly string[] {
+    const states = trigger.mapper && change.type === 'update' ? [change.old, change.object] : [change.object];
+    return states.flatMap((state) => mapKeys(trigger, state));
   }
 
   /** No predicate may strand an object on a finalizer of ours. */

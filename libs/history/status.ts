@@ -46,7 +46,7 @@ export interface SourceStatus {
 export interface ControllerStatus {
   name: string;
   kind: string;
-  /** With `everyReplica`, each of its members has all the partitions. */
+  /** With `everyReplica`, each of its members has all the partitions. While members disagree, it is the one in force. */
   mode: ControllerReport['mode'];
   versions: string[];
   /** How many partitions each member has, by member id. */
@@ -135,7 +135,7 @@ function controllersOf(entries: Map<string, Entry>, live: Member[], timers: Map<
     return {
       name,
       kind: assignment?.kind ?? kind,
-      mode,
+      mode: mode === 'everyReplica' ? mode : (own.find((report) => report.mode === assignment?.mode)?.mode ?? mode),
       versions: [...new Set(own.map(({ version }) => version))],
       partitions,
       unowned: Math.max(0, PARTITIONS - owned.length),

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { groupBySource } from '../../libs/engine/cache/audience.ts';
 import type { CachedSource } from '../../libs/engine/cache/cached-source.ts';
 import type { KubeClient } from '../../libs/engine/client/kube-client.ts';
 import type { Worker } from '../../libs/engine/worker/worker.ts';
@@ -21,19 +22,23 @@ export interface Engine {
 const POLL_MS = 10;
 const MOST_LISTED = 20;
 
-async function unseenChanges(client: KubeClient, cached: CachedSource): Promise<string[]> {
-  const { source, problem } = cached;
-  if (problem) return [problem];
+/** For all that the workers have cached of one source. */
+async function unseenChanges(client: KubeClient, parts: CachedSource[]): Promise<string[]> {
+  const problems = parts.flatMap(({ problem }) => problem ?? []);
+  const source = parts[0]?.source;
+  if (!source || problems.length > 0) return problems;
   const page = await client
     .list(source, { namespace: source.namespace, selector: source.labelSelector })
     .catch(ignoreNotFound);
-  if (page && cached.live?.state === 'absent')
+  if (page && parts.some(({ live }) => live?.state === 'absent'))
     return [`the CRD of ${describeSource(source)} has not reached the cache`];
   const versions = new Map(page?.items.map(({ metadata }) => [keyOf(metadata), metadata.resourceVersion]));
-  const objects = cached.live?.objects;
-  return [...new Set([...versions.keys(), ...(objects?.keys() ?? [])])]
-    .filter((key) => versions.get(key) !== objects?.get(key)?.object.metadata.resourceVersion)
-    .map((key) => `a change to ${source.kind} ${key} has not reached the cache`);
+  return parts.flatMap((cached) => {
+    const objects = cached.live?.objects;
+    return [...new Set([...versions.keys(), ...(objects?.keys() ?? [])])]
+      .filter((key) => cached.covers(key) && versions.get(key) !== objects?.get(key)?.object.metadata.resourceVersion)
+      .map((key) => `a change to ${source.kind} ${key} has not reached the cache`);
+  });
 }
 
 function describeRetry({ key, attempt, error }: Requeue): string {
@@ -62,8 +67,8 @@ function workInHand({ workers }: Engine, allowFailing: boolean): string[] {
 }
 
 async function pending(engine: Engine, allowFailing: boolean): Promise<string[]> {
-  const sources = engine.workers.flatMap(({ cache }) => cache.sources);
-  const unseen = await Promise.all(sources.map((source) => unseenChanges(engine.client, source)));
+  const sources = groupBySource(engine.workers.flatMap(({ cache }) => cache.sources));
+  const unseen = await Promise.all([...sources.values()].map((parts) => unseenChanges(engine.client, parts)));
   return [
     ...new Set([...(await dueRequeues(engine, allowFailing)), ...workInHand(engine, allowFailing), ...unseen.flat()]),
   ];

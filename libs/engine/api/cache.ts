@@ -16,8 +16,8 @@ export interface Cache {
   get<const K extends Kind>(kind: K, name: NameOf<K>): Cached<K>;
   find<const K extends Kind>(kind: K, name: NameOf<K>): Cached<K> | undefined;
   list<const K extends Kind>(kind: K, filter?: ListFilter<K>): Cached<K>[];
-  /** The objects, from all namespaces, for which the controller's index of that name gave `value`. */
-  byIndex<const K extends Kind>(kind: K, index: string, value: string): Cached<K>[];
+  /** The objects for which the controller's index of that name gave `value`. */
+  byIndex<const K extends Kind>(kind: K, index: string, value: string, filter?: ListFilter<K>): Cached<K>[];
   /** False while the kind's CRD is missing, in which case the kind reads as empty. */
   isInstalled(kind: Kind): boolean;
 }

@@ -93,6 +93,11 @@ export interface ControllerOptions<K extends Kind> extends TriggerOptions<K> {
   debounceMs?: number | undefined;
   /** Runs each key on every worker, for state that a process keeps in memory. Its timers are then that worker's own. */
   everyReplica?: boolean | undefined;
+  /**
+   * Gives each worker whole namespaces, and caches only theirs. A run can then read namespaced objects from the cache
+   * only in its key's namespace, unless their kind was declared with a `namespace`.
+   */
+  shardBy?: 'namespace' | undefined;
   /** Whether the controller's own status and add-finalizer writes wake the key. By default they do not. */
   runOnEchoes?: boolean | undefined;
   /** Finalizers of handlers that no longer exist. They are taken off every object that has them. */

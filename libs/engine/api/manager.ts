@@ -52,7 +52,7 @@ export interface KindCache<K extends Kind> {
   get(name: NameOf<K>): Cached<K>;
   find(name: NameOf<K>): Cached<K> | undefined;
   list(filter?: ListFilter<K>): Cached<K>[];
-  byIndex(index: string, value: string): Cached<K>[];
+  byIndex(index: string, value: string, filter?: ListFilter<K>): Cached<K>[];
 }
 
 /**

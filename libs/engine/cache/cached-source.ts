@@ -1,4 +1,5 @@
-import { isWhole, type SourceEvent } from '../../shared/log/events.ts';
+import { splitKey } from '../../shared/kube/objects.ts';
+import { isWhole, partOfNamespace, type Part, type SourceEvent } from '../../shared/log/events.ts';
 import { describeSource, sourceId, type Source } from '../../shared/log/sources.ts';
 import type { SourceStore, StoreChange } from './source-store.ts';
 
@@ -9,12 +10,13 @@ export interface SourceListener {
 }
 
 /**
- * One source in a process's cache. Readers see `live`. A store that is loaded afresh is only `followed` until it is
- * whole and has caught up, and then takes the place of the old one in a single step.
+ * One source in a process's cache, or one part of it. Readers see `live`. A store that is loaded afresh is only `followed`
+ * until it is whole and has caught up, and then takes the place of the old one in a single step.
  */
 export class CachedSource {
   readonly id: string;
   readonly source: Source;
+  readonly part: Part;
   readonly listeners = new Set<SourceListener>();
   live: SourceStore | undefined;
   followed: SourceStore | undefined;
@@ -22,9 +24,10 @@ export class CachedSource {
   followedThrough = 0;
   #caughtUp = false;
 
-  constructor(source: Source) {
+  constructor(source: Source, part: Part = 'whole') {
     this.id = sourceId(source);
     this.source = source;
+    this.part = part;
   }
 
   get caughtUp(): boolean {
@@ -47,6 +50,11 @@ export class CachedSource {
     if (!this.#caughtUp) return `loading ${name} from the log`;
     if (this.followed?.state === 'failed') return `${name} cannot be recorded: ${this.followed.cause}`;
     return `waiting for the watcher to list ${name}`;
+  }
+
+  /** Whether an object of the source with this key belongs here. */
+  covers(key: string): boolean {
+    return this.part === 'whole' || this.part === partOfNamespace(splitKey(key).namespace);
   }
 
   setCaughtUp(caughtUp: boolean): void {

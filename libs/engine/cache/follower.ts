@@ -1,20 +1,14 @@
 import { Bucket } from '../../shared/log/bucket.ts';
 import type { LogConnection } from '../../shared/log/connection.ts';
-import {
-  decodeEvent,
-  sourceFilter,
-  sourceTokenOf,
-  TOMBSTONE_LIFE_MS,
-  type SourceEvent,
-} from '../../shared/log/events.ts';
+import { decodeEvent, TOMBSTONE_LIFE_MS, type SourceEvent } from '../../shared/log/events.ts';
 import { millisecondsOf, type Position } from '../../shared/log/format.ts';
 import { HORIZON_KEY, type Horizon } from '../../shared/log/members.ts';
-import { token } from '../../shared/log/names.ts';
-import { getMessage, read, scan, type LogMessage } from '../../shared/log/reader.ts';
+import { getMessage, lastMatching, read, scan, type LogMessage } from '../../shared/log/reader.ts';
 import { streamState } from '../../shared/log/streams.ts';
 import type { Logger } from '../../shared/process/logger.ts';
 import { Notifier } from '../../shared/process/notifier.ts';
 import { together, whenAborted } from '../../shared/process/tasks.ts';
+import { Audience, groupBySource } from './audience.ts';
 import type { CachedSource } from './cached-source.ts';
 import { SourceStore } from './source-store.ts';
 
@@ -24,6 +18,7 @@ const HOUSEKEEPING_MS = 60_000;
 
 /** What a cache keeps from one connection to the next. */
 export class CacheState {
+  /** By the source's id, a space and the part. */
   readonly sources = new Map<string, CachedSource>();
   readonly changes = new Notifier();
   /** A source was added, loaded or removed, or someone wants a catch-up. */
@@ -40,8 +35,8 @@ export class CacheState {
 }
 
 /**
- * Feeds a cache for as long as one connection lasts. Each new source is loaded aside, from the last message of each of
- * its subjects, while the others go on. The tail is then restarted to include it.
+ * Feeds a cache for as long as one connection lasts. Each new source or part of one is loaded aside, from the last
+ * message of each of its subjects, while the others go on. The tail is then restarted to include it.
  */
 export class Follower {
   readonly #log: LogConnection;
@@ -51,6 +46,9 @@ export class Follower {
   readonly #stream: string;
   readonly #bucket: Bucket;
   readonly #loading = new Set<CachedSource>();
+  /** Of the present tail: its filters, and the sequence up to which all its sources have every message. */
+  #filters: string[] = [];
+  #reached = 0;
   #idleHeartbeats = 0;
   #housekeptAt = performance.now();
 
@@ -67,8 +65,11 @@ export class Follower {
     await this.#confirmPosition();
     for (;;) {
       const sources = this.#followedSources();
+      const audience = new Audience(this.#log.names, sources);
+      this.#filters = audience.filters;
+      this.#reached = Math.min(...sources.map((source) => source.followedThrough));
       await together(this.#scope.signal, [
-        (signal) => (sources.length > 0 ? this.#tail(sources, signal) : whenAborted(signal)),
+        (signal) => (sources.length > 0 ? this.#tail(sources, audience, signal) : whenAborted(signal)),
         (signal) => this.#tend(sources, signal),
       ]);
     }
@@ -103,30 +104,36 @@ export class Follower {
     return Date.now() - this.#state.levelAt > LONGEST_LAG_MS;
   }
 
-  async #load(source: CachedSource): Promise<void> {
+  /** Parts of one source, with one reader between them. */
+  async #load(parts: CachedSource[]): Promise<void> {
     const { signal } = this.#scope;
     const { lastSequence } = await streamState(this.#log, this.#stream);
-    const store = new SourceStore();
-    await scan(this.#log, {
+    const audience = new Audience(this.#log.names, parts);
+    const stores = new Map(parts.map((part) => [part, new SourceStore()]));
+    const reached = await scan(this.#log, {
       stream: this.#stream,
-      filter: sourceFilter(this.#log.names, source.id),
+      filter: audience.filters,
       from: 'latest',
       signal,
-      onMessage: (message) => void store.apply(decodeEvent<SourceEvent>(message), message),
+      onMessage: (message) => {
+        let event: SourceEvent | undefined;
+        for (const part of audience.of(message.subject))
+          stores.get(part)?.apply((event ??= decodeEvent<SourceEvent>(message)), message);
+      },
     });
     signal.throwIfAborted();
     if (this.#followedSources().length === 0) this.#state.levelAt = Date.now();
-    source.followed = store;
-    source.followedThrough = Math.max(lastSequence, store.sequence);
-    this.#noteNewest(store);
-    this.#loading.delete(source);
+    for (const [part, store] of stores) {
+      part.followed = store;
+      part.followedThrough = Math.max(lastSequence, reached);
+      this.#noteNewest(store);
+      this.#loading.delete(part);
+    }
     this.#state.sourceChanges.notify();
   }
 
-  async #tail(sources: CachedSource[], signal: AbortSignal): Promise<void> {
+  async #tail(sources: CachedSource[], audience: Audience, signal: AbortSignal): Promise<void> {
     const state = this.#state;
-    const byToken = new Map(sources.map((source) => [token(source.id), source]));
-    let reached = Math.min(...sources.map((source) => source.followedThrough));
     const heard = (lag: CacheState['lag']): void => {
       if (this.#isFarBehind()) throw new Error('the cache has fallen too far behind');
       if (lag.messages === 0) state.levelAt = Date.now();
@@ -134,11 +141,13 @@ export class Follower {
     };
     const onMessage = (message: LogMessage, pending: number): void => {
       heard({ messages: pending, ms: pending === 0 ? 0 : Math.max(0, Date.now() - millisecondsOf(message.time)) });
-      reached = message.sequence;
+      this.#reached = message.sequence;
       this.#noteNewest(message);
       this.#advanceTo(message);
-      const source = byToken.get(sourceTokenOf(message.subject));
-      if (source && reached > source.followedThrough) source.apply(decodeEvent<SourceEvent>(message), message);
+      let event: SourceEvent | undefined;
+      for (const source of audience.of(message.subject))
+        if (message.sequence > source.followedThrough)
+          source.apply((event ??= decodeEvent<SourceEvent>(message)), message);
       state.changes.notify();
     };
     const onIdle = (): void => {
@@ -146,18 +155,17 @@ export class Follower {
       this.#idleHeartbeats++;
       state.changes.notify();
     };
-    const filters = sources.map((source) => sourceFilter(this.#log.names, source.id));
     try {
       await read(this.#log, {
         stream: this.#stream,
-        filters,
-        from: { sequence: reached + 1 },
+        filters: audience.filters,
+        from: { sequence: this.#reached + 1 },
         signal,
         onMessage,
         onIdle,
       });
     } finally {
-      for (const source of sources) source.followedThrough = Math.max(source.followedThrough, reached);
+      for (const source of sources) source.followedThrough = Math.max(source.followedThrough, this.#reached);
     }
   }
 
@@ -175,17 +183,16 @@ export class Follower {
     const state = this.#state;
     for (;;) {
       const seen = state.sourceChanges.version;
-      for (const source of state.sources.values()) {
-        if (source.followed || this.#loading.has(source)) continue;
-        this.#loading.add(source);
-        this.#load(source).catch((error: unknown) => this.#scope.abort(error));
-      }
+      const fresh = [...state.sources.values()].filter((source) => !source.followed && !this.#loading.has(source));
+      for (const source of fresh) this.#loading.add(source);
+      for (const parts of groupBySource(fresh).values())
+        this.#load(parts).catch((error: unknown) => this.#scope.abort(error));
       const followed = this.#followedSources();
-      if (followed.length !== tailed.length || followed.some((source) => !tailed.includes(source))) return;
+      if (followed.length !== tailed.length || followed.some((source, index) => source !== tailed[index])) return;
 
       const asked = state.catchUpsAsked;
       if (tailed.some((source) => !source.caughtUp)) await this.#takeIn(tailed, signal);
-      else if (asked > state.catchUpsDone) await this.#catchUp(tailed, signal);
+      else if (asked > state.catchUpsDone) await this.#catchUp(signal);
       state.catchUpsDone = asked;
       state.changes.notify();
 
@@ -203,7 +210,7 @@ export class Follower {
     let horizon = await this.#bucket.get(HORIZON_KEY);
     for (let before: typeof horizon | null = null; before === null || before?.revision !== horizon?.revision;) {
       before = horizon;
-      await this.#catchUp(sources, signal);
+      await this.#catchUp(signal);
       horizon = await this.#bucket.get(HORIZON_KEY);
     }
     signal.throwIfAborted();
@@ -211,15 +218,11 @@ export class Follower {
     for (const source of sources) source.setCaughtUp(true);
   }
 
-  async #catchUp(sources: CachedSource[], signal: AbortSignal): Promise<void> {
-    const targets = await Promise.all(
-      sources.map(({ id }) => getMessage(this.#log, this.#stream, sourceFilter(this.#log.names, id))),
-    );
+  async #catchUp(signal: AbortSignal): Promise<void> {
+    const target = (await lastMatching(this.#log, this.#stream, this.#filters))?.sequence ?? 0;
     // A target that is compacted away never arrives. One heartbeat could have been sent before the question; two not.
     const surelyIdle = this.#idleHeartbeats + 2;
-    const hasTargets = (): boolean =>
-      sources.every(({ followed }, index) => (followed?.sequence ?? 0) >= (targets[index]?.sequence ?? 0));
-    await this.#state.changes.until(() => hasTargets() || this.#idleHeartbeats >= surelyIdle, signal);
+    await this.#state.changes.until(() => this.#reached >= target || this.#idleHeartbeats >= surelyIdle, signal);
   }
 
   #housekeepingInMs(): number {

@@ -1,4 +1,5 @@
 import type { LogConnection } from '../../shared/log/connection.ts';
+import type { Part } from '../../shared/log/events.ts';
 import type { Position } from '../../shared/log/format.ts';
 import { sourceId, type Source } from '../../shared/log/sources.ts';
 import type { Logger } from '../../shared/process/logger.ts';
@@ -34,16 +35,18 @@ export class LogCache {
     return this.#state.lag;
   }
 
+  /** A source that is cached in parts has an entry for each. */
   get sources(): CachedSource[] {
     return [...this.#state.sources.values()];
   }
 
-  subscribe(source: Source, listener: SourceListener): CachedSource {
+  subscribe(source: Source, listener: SourceListener, part: Part = 'whole'): CachedSource {
     const { sources } = this.#state;
-    const cached = sources.get(sourceId(source)) ?? new CachedSource(source);
+    const name = `${sourceId(source)} ${part}`;
+    const cached = sources.get(name) ?? new CachedSource(source, part);
     cached.listeners.add(listener);
-    if (!sources.has(cached.id)) {
-      sources.set(cached.id, cached);
+    if (!sources.has(name)) {
+      sources.set(name, cached);
       this.#state.sourceChanges.notify();
     }
     return cached;
@@ -52,7 +55,7 @@ export class LogCache {
   /** The source leaves the cache with its last listener. */
   unsubscribe(cached: CachedSource, listener: SourceListener): void {
     if (!cached.listeners.delete(listener) || cached.listeners.size > 0) return;
-    this.#state.sources.delete(cached.id);
+    this.#state.sources.delete(`${cached.id} ${cached.part}`);
     this.#state.sourceChanges.notify();
   }
 

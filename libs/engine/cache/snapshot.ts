@@ -1,6 +1,14 @@
 import { ApiError } from '../../shared/kube/errors.ts';
-import { groupKindOf, keyOf, type KindName, type ObjectName, type StoredObject } from '../../shared/kube/objects.ts';
+import {
+  groupKindOf,
+  keyOf,
+  splitKey,
+  type KindName,
+  type ObjectName,
+  type StoredObject,
+} from '../../shared/kube/objects.ts';
 import { compileSelector, type SelectorInput } from '../../shared/kube/selectors.ts';
+import { partitionOf } from '../../shared/log/names.ts';
 import type { Cache } from '../api/cache.ts';
 import { TerminalError } from '../api/errors.ts';
 import { byNamespace, type Indexer, type SourceStore } from './source-store.ts';
@@ -15,10 +23,19 @@ export function childrenSlot(kind: KindName, namespace = ''): string {
   return `${kindId(kind)} children ${namespace}`;
 }
 
+/** What a reader in a sharded controller may have of the sources that are sharded. */
+export interface Fence {
+  /** The slot whose objects are within reach, if any is. */
+  slot: number | undefined;
+  /** Throws unless objects of that namespace may be read, or with undefined, those of the whole slot. */
+  admit(kind: KindName, namespace: string | undefined): void;
+}
+
 /** One source that a controller may read. */
 export interface Readable {
   store: SourceStore;
   indexer: (name: string) => Indexer | undefined;
+  fence?: Fence | undefined;
   /** For a store that may lack what the cluster had, as one rebuilt from history does. */
   onRead?: ((reading: Reading) => void) | undefined;
 }
@@ -31,11 +48,20 @@ export function cacheThrough(using: <T>(read: (snapshot: Snapshot) => T) => T): 
     get: (kind: KindName, name: string | ObjectName) => using((snapshot) => snapshot.get(kind, name)),
     find: (kind: KindName, name: string | ObjectName) => using((snapshot) => snapshot.find(kind, name)),
     list: (kind: KindName, filter: Filter = {}) => using((snapshot) => snapshot.list(kind, filter)),
-    byIndex: (kind: KindName, index: string, value: string) =>
-      using((snapshot) => snapshot.byIndex(kind, index, value)),
+    byIndex: (kind: KindName, index: string, value: string, filter: Filter = {}) =>
+      using((snapshot) => snapshot.byIndex(kind, index, value, filter)),
     isInstalled: (kind: KindName) => using((snapshot) => snapshot.isInstalled(kind)),
   };
   return cache as Cache;
+}
+
+/** Throws if the read reaches past the fence. A store that is rebuilt from history has the other slots too. */
+function matcherFor(kind: KindName, { namespace, selector }: Filter, fence?: Fence): (object: StoredObject) => boolean {
+  fence?.admit(kind, namespace || undefined);
+  const compiled = selector === undefined ? undefined : compileSelector(selector);
+  return ({ metadata }) =>
+    (namespace ? metadata.namespace === namespace : !fence || partitionOf(metadata.namespace ?? '') === fence.slot) &&
+    (compiled?.matches(metadata.labels) ?? true);
 }
 
 /** A controller's sources at one point of the log. It must be closed, or the stores keep old versions for it. */
@@ -73,7 +99,10 @@ export class Snapshot {
   }
 
   find(kind: KindName, name: string | ObjectName): StoredObject | undefined {
-    return this.#kind(kind).view.find(typeof name === 'string' ? name : keyOf(name));
+    const { view, fence } = this.#kind(kind);
+    const key = typeof name === 'string' ? name : keyOf(name);
+    if (fence && key.includes('/')) fence.admit(kind, splitKey(key).namespace);
+    return view.find(key);
   }
 
   get(kind: KindName, name: string | ObjectName): StoredObject {
@@ -83,18 +112,17 @@ export class Snapshot {
     throw new ApiError({ code: 404, reason: 'NotFound', message });
   }
 
-  list(kind: KindName, { namespace, selector }: Filter): StoredObject[] {
-    const { view } = this.#kind(kind);
-    const compiled = selector === undefined ? undefined : compileSelector(selector);
-    const matches = ({ metadata }: StoredObject): boolean => compiled?.matches(metadata.labels) ?? true;
-    return namespace ? view.byIndex(byNamespace, namespace, matches) : view.all(matches);
+  list(kind: KindName, filter: Filter): StoredObject[] {
+    const { view, fence } = this.#kind(kind);
+    const matches = matcherFor(kind, filter, fence);
+    return filter.namespace ? view.byIndex(byNamespace, filter.namespace, matches) : view.all(matches);
   }
 
-  byIndex(kind: KindName, index: string, value: string): StoredObject[] {
-    const { view, indexer } = this.#kind(kind);
+  byIndex(kind: KindName, index: string, value: string, filter: Filter): StoredObject[] {
+    const { view, indexer, fence } = this.#kind(kind);
     const found = indexer(index);
     if (!found) throw new TerminalError(`the controller has no index "${index}" on ${kind.kind}; add it with .index()`);
-    return view.byIndex(found, value, () => true);
+    return view.byIndex(found, value, matcherFor(kind, filter, fence));
   }
 
   #kind(kind: KindName): Readable & { view: StoreView } {

@@ -5,12 +5,13 @@ import type { Kind } from '../api/kinds.ts';
 import type { Run } from '../api/run.ts';
 import { childrenSlot, kindId, type Snapshot } from '../cache/snapshot.ts';
 import type { Indexer } from '../cache/source-store.ts';
-import type { ControllerDefinition, Trigger } from '../definition.ts';
+import { WHOLE, type ControllerDefinition, type Trigger } from '../definition.ts';
 import type { RunContext } from '../run/run-context.ts';
 import { runStatusStep, type Status } from '../run/status-step.ts';
+import { homeOf } from '../sharding/slots.ts';
 import { OWNER_KEY_ANNOTATION, OWNER_KIND_ANNOTATION, SET_ID_ANNOTATION, SET_LABEL, SetIdentity } from './identity.ts';
 import { INVENTORY_KIND, INVENTORY_LABEL, inventoryName } from './inventory.ts';
-import { SetApply, type CachedSet } from './set-apply.ts';
+import { isAtHome, SetApply, type CachedSet } from './set-apply.ts';
 
 export type Generator = (object: StoredObject, status: Status, run: Run) => unknown;
 
@@ -33,19 +34,23 @@ export function addGeneratingStep(
   const ownNamespace = definition.inputs.get(kindId(definition.kind))?.source.namespace;
   const namespace = allowClusterScoped || allowCrossNamespace ? undefined : ownNamespace;
   if (allowClusterScoped || allowCrossNamespace) definition.hasFarChildren = true;
-  const slotOf = (kind: KindName): string => childrenSlot(kind, namespace);
+  // Children that may be anywhere are cached whole. Others count only in their owner's namespace, on any worker.
+  const isWhole = definition.isSharded && allowCrossNamespace;
+  const isConfined = definition.isSharded && !allowCrossNamespace;
+  const slotOf = (kind: KindName): string => childrenSlot(kind, isWhole ? '*' : namespace);
   const inventoryOf = (snapshot: Snapshot, setDigest: string): StoredObject | undefined =>
     snapshot.view(INVENTORY_SLOT)?.find(`${inventoryNamespace}/${inventoryName(setDigest)}`);
 
-  const cachedSet = (snapshot: Snapshot, set: SetIdentity): CachedSet => ({
+  const cachedSet = (snapshot: Snapshot, set: SetIdentity, home: string | undefined): CachedSet => ({
     members: new Map(
       kinds.map((kind: Kind) => [
         kindId(kind),
-        snapshot.view(slotOf(kind))?.byIndex(bySet, set.digest, () => true) ?? [],
+        snapshot.view(slotOf(kind))?.byIndex(bySet, set.digest, (member) => isAtHome(member, home)) ?? [],
       ]),
     ),
     inventory: inventoryOf(snapshot, set.digest),
     namespace,
+    home,
     dynamicLookup: options.dynamicLookup ?? false,
     uniqueApply: options.uniqueApplyForResourceVersion ?? false,
   });
@@ -53,10 +58,11 @@ export function addGeneratingStep(
   const step = async (key: string, object: StoredObject | null, context: RunContext): Promise<unknown> => {
     const { uid, resourceVersion, deletionTimestamp, labels } = object?.metadata ?? {};
     const set = new SetIdentity(id, { ...definition.kind, ...splitKey(key), uid, resourceVersion });
+    const home = isConfined ? homeOf(key) : undefined;
     const apply = (children: readonly unknown[]): Promise<unknown> =>
-      new SetApply(context.setTools, set, options, cachedSet(context.snapshot, set)).run(children);
+      new SetApply(context.setTools, set, options, cachedSet(context.snapshot, set, home)).run(children);
     if (!object) {
-      const { inventory, members } = cachedSet(context.snapshot, set);
+      const { inventory, members } = cachedSet(context.snapshot, set, home);
       if (!inventory && [...members.values()].every((each) => each.length === 0)) return undefined;
       // An owner that the cache lacks may only have left the selection, or be on its way in after a restore.
       return (await context.client.find(definition.kind, key)) ? undefined : apply([]);
@@ -81,7 +87,12 @@ export function addGeneratingStep(
   };
   const trigger = { mapper: toOwner, when: undefined, isUnfiltered: true };
   for (const kind of kinds as Kind[]) {
-    definition.addInput(kind, { namespace, selector: SET_LABEL, signal }, { ...trigger }, slotOf(kind));
+    definition.addInput(
+      kind,
+      { namespace, selector: SET_LABEL, signal, [WHOLE]: isWhole },
+      { ...trigger },
+      slotOf(kind),
+    );
   }
   const inventories = { namespace: inventoryNamespace, selector: INVENTORY_LABEL, signal };
   // Only the handler's own runs change an inventory. A sweep needs it to find an owner that is gone.

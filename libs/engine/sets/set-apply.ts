@@ -30,8 +30,14 @@ export interface CachedSet {
   inventory: StoredObject | undefined;
   /** Where the members can be, if only in one namespace. */
   namespace: string | undefined;
+  /** In a sharded controller, the only namespace in which it would see its members. */
+  home: string | undefined;
   dynamicLookup: boolean;
   uniqueApply: boolean;
+}
+
+export function isAtHome({ metadata: { namespace } }: WantedChild | StoredObject, home: string | undefined): boolean {
+  return home === undefined || namespace === undefined || namespace === home;
 }
 
 /** Something else has a child's name. */
@@ -114,6 +120,10 @@ export class SetApply {
         throw new TerminalError(`the child kind ${kindId(given)} is not cached; ${advice}`, { reason: 'InvalidChild' });
       }
       const child = prepareChild(given, await this.#tools.isNamespaced(given), this.#set, this.#options);
+      if (!isAtHome(child, this.#cached?.home)) {
+        const problem = `is outside the namespace ${this.#cached?.home}, which with shardBy needs allowCrossNamespace`;
+        throw new TerminalError(`the child ${memberId(child)} ${problem}`, { reason: 'InvalidChild' });
+      }
       if (wanted.has(memberId(child)))
         throw new TerminalError(`the child ${memberId(child)} is wanted twice`, { reason: 'InvalidChild' });
       wanted.set(memberId(child), child);

@@ -1,21 +1,28 @@
 import { keyOf } from '../../shared/kube/objects.ts';
-import type { Cause } from '../../shared/log/results.ts';
-import { describeSource } from '../../shared/log/sources.ts';
+import type { Cause, RunRecord } from '../../shared/log/results.ts';
+import { describeSource, sourceId } from '../../shared/log/sources.ts';
 import { messageOf } from '../../shared/process/errors.ts';
 import type { Logger } from '../../shared/process/logger.ts';
-import type { CachedSource, SourceListener } from '../cache/cached-source.ts';
+import type { CachedSource } from '../cache/cached-source.ts';
 import type { LogCache } from '../cache/log-cache.ts';
 import type { Snapshot } from '../cache/snapshot.ts';
-import type { SourceStore, StoreChange } from '../cache/source-store.ts';
+import { SourceStore, type StoreChange } from '../cache/source-store.ts';
 import type { ControllerDefinition, Input } from '../definition.ts';
-import { changeOf, MAPPER_RETURNED, Router, triggersOf } from '../router.ts';
+import { changeOf, Router, triggersOf, type Stores } from '../router.ts';
+import { slotOf } from '../sharding/slots.ts';
+import { Subscriptions } from './subscriptions.ts';
 
 /** Who hears of the keys that changes lead to. */
 export interface KeyListener {
   onKey(key: string, cause: Cause): void;
-  /** Changes may have gone unreported, so every key needs a look. */
-  onGap(): void;
+  /** Changes may have gone unreported, so every key needs a look, or every key of that slot. */
+  onGap(slot?: number): void;
 }
+
+/** Met only by a sweep that a slot or an input has come or gone under. A later sweep makes up for it. */
+const NOTHING = new SourceStore();
+
+const isUsable = ({ usable }: CachedSource): boolean => usable;
 
 /** A controller's sources in the cache: whether it may run, what a run reads, and which keys a change concerns. */
 export class ControllerInputs {
@@ -23,7 +30,15 @@ export class ControllerInputs {
   readonly #definition: ControllerDefinition;
   readonly #cache: LogCache;
   readonly #router: Router;
-  readonly #inputs = new Map<string, { input: Input; cached: CachedSource; listener: SourceListener }>();
+  /** What the controller has on every worker. Unless it is sharded, that is all. */
+  readonly #common: Subscriptions;
+  readonly #slots = new Map<number, Subscriptions>();
+  /** Slots that are still being loaded for the first time. They hold up no run in the others. */
+  readonly #arriving = new Set<number>();
+  readonly #stores: Stores = {
+    open: (_input, name, slot) => ({ store: this.#storeOf(name, slot) }),
+    slots: () => [...this.#slots].flatMap(([slot, { isLoaded }]) => (isLoaded ? [slot] : [])),
+  };
 
   constructor(definition: ControllerDefinition, cache: LogCache, logger: Logger) {
     this.#definition = definition;
@@ -31,83 +46,127 @@ export class ControllerInputs {
     this.#router = new Router(definition, (what, { kind, metadata }, error) =>
       logger.error({ kind, key: keyOf(metadata), cause: messageOf(error) }, `${what} threw`),
     );
+    this.#common = this.#subscriptionsFor(undefined);
     this.follow();
   }
 
   /** Takes up what the definition says now. Every key is then looked at, since a new handler has seen none. */
   follow(): void {
-    const { inputs } = this.#definition;
-    for (const [slot, { input }] of this.#inputs) if (inputs.get(slot) !== input) this.#drop(slot);
-    for (const [slot, input] of inputs) {
-      if (this.#inputs.has(slot)) continue;
-      const listener: SourceListener = {
-        onChange: (change) => this.#onChange(input, cached.id, change),
-        onLoad: () => this.listener?.onGap(),
-      };
-      const cached = this.#cache.subscribe(input.source, listener);
-      this.#inputs.set(slot, { input, cached, listener });
-    }
+    for (const each of [this.#common, ...this.#slots.values()]) each.follow(this.#definition.inputs);
     this.listener?.onGap();
     this.#cache.changes.notify();
   }
 
+  /** Resolves once the cache has these partitions' share of the sources. It has nothing to do unless they are slots. */
+  async load(partitions: number[], signal: AbortSignal): Promise<void> {
+    if (!this.#definition.isSharded) return;
+    for (const slot of partitions.filter((each) => !this.#slots.has(each))) {
+      const subscriptions = this.#subscriptionsFor(slot);
+      subscriptions.follow(this.#definition.inputs);
+      this.#slots.set(slot, subscriptions);
+      this.#arriving.add(slot);
+    }
+    const hasArrived = (slot: number): boolean => this.#slots.get(slot)?.every(({ caughtUp }) => caughtUp) ?? true;
+    await this.#cache.changes.until(() => partitions.every(hasArrived), signal);
+    for (const slot of partitions) this.#arriving.delete(slot);
+  }
+
+  /** They outlast a shift, since the next one most often has the same. */
+  get slots(): number[] {
+    return [...this.#slots.keys()];
+  }
+
+  keepOnly(slots: ReadonlySet<number>): void {
+    for (const [slot, subscriptions] of this.#slots) {
+      if (slots.has(slot)) continue;
+      subscriptions.close();
+      this.#slots.delete(slot);
+      this.#arriving.delete(slot);
+    }
+  }
+
   close(): void {
-    for (const slot of this.#inputs.keys()) this.#drop(slot);
+    this.keepOnly(new Set());
+    this.#common.close();
   }
 
   get hasVerdicts(): boolean {
-    for (const { cached } of this.#inputs.values()) if (!cached.hasVerdict) return false;
-    return true;
-  }
-
-  get sources(): CachedSource[] {
-    return [...this.#inputs.values()].map(({ cached }) => cached);
+    return this.#common.every(({ hasVerdict }) => hasVerdict);
   }
 
   get usable(): boolean {
-    for (const { cached } of this.#inputs.values()) if (!cached.usable) return false;
-    return true;
+    for (const [slot, each] of this.#slots) if (!this.#arriving.has(slot) && !each.every(isUsable)) return false;
+    return this.#common.every(isUsable);
   }
 
   get problem(): string | undefined {
     let worst: CachedSource | undefined;
     let absent: CachedSource | undefined;
-    for (const { input, cached } of this.#inputs.values()) {
+    for (const { input, cached } of this.#common.entries.values()) {
       if (!cached.usable && (!worst || cached.hasVerdict)) worst = cached;
       if (cached.live?.state === 'absent' && [...input.uses].some(({ optional }) => !optional)) absent = cached;
     }
     return worst?.problem ?? (absent && `the CRD of ${describeSource(absent.source)} is not installed`);
   }
 
-  /** Undefined until every source has been loaded once. */
-  snapshot(): Snapshot | undefined {
-    return this.#isLoaded ? this.#router.snapshot((_input, slot) => ({ store: this.#storeOf(slot) })) : undefined;
+  /** What the runs of a key read. */
+  sourcesOf(key: string): CachedSource[] {
+    const own = this.#definition.isSharded ? this.#slots.get(slotOf(key))?.sources : undefined;
+    return [...this.#common.sources, ...(own ?? [])];
   }
 
-  /** What changes while the keys are gathered is reported as it happens. */
-  async knownKeys(signal: AbortSignal): Promise<Map<string, number>> {
-    return this.#isLoaded ? this.#router.knownKeys((_input, slot) => this.#storeOf(slot), signal) : new Map();
+  /** What the record of a run that begins now says of its snapshot. */
+  positionOf(key: string): RunRecord['snapshot'] {
+    const sources: Record<string, number> = {};
+    for (const { id, live } of this.sourcesOf(key)) sources[id] = Math.max(sources[id] ?? 0, live?.sequence ?? 0);
+    return { ...this.#cache.position, sources, ...(this.#definition.isSharded && { slots: [slotOf(key)] }) };
   }
 
-  get #isLoaded(): boolean {
-    for (const slot of this.#definition.inputs.keys()) if (!this.#inputs.get(slot)?.cached.live) return false;
-    return true;
+  /** For a run of that key, or for a read outside any. Undefined until every source has been loaded once. */
+  snapshot(key?: string): Snapshot | undefined {
+    const slot = this.#definition.isSharded && key !== undefined ? slotOf(key) : undefined;
+    return this.#isLoaded(slot) ? this.#router.snapshot(this.#stores, key) : undefined;
   }
 
-  #storeOf(slot: string): SourceStore {
-    return this.#inputs.get(slot)?.cached.live as SourceStore;
+  /** It may give keys of other partitions too. What changes while the keys are gathered is reported as it happens. */
+  async knownKeys(partitions: ReadonlySet<number>, signal: AbortSignal): Promise<Map<string, number>> {
+    if (!this.#isLoaded(undefined)) return new Map();
+    const slots = this.#stores.slots().filter((slot) => partitions.has(slot));
+    return this.#router.knownKeys({ ...this.#stores, slots: () => slots }, signal);
   }
 
-  #drop(slot: string): void {
-    const dropped = this.#inputs.get(slot);
-    if (dropped) this.#cache.unsubscribe(dropped.cached, dropped.listener);
-    this.#inputs.delete(slot);
+  #isLoaded(slot: number | undefined): boolean {
+    if (this.#common.entries.size < this.#definition.inputs.size || !this.#common.isLoaded) return false;
+    return slot === undefined || (this.#slots.get(slot)?.isLoaded ?? false);
   }
 
-  #onChange(input: Input, source: string, stored: StoreChange): void {
+  /** A kind's objects are all in the common part or all in slots. Until its first list is complete, only they tell which. */
+  #storeOf(name: string, slot: number | undefined): SourceStore {
+    const common = this.#common.entries.get(name)?.cached.live ?? NOTHING;
+    const own = slot === undefined ? undefined : this.#slots.get(slot)?.entries.get(name)?.cached.live;
+    return own && (own.namespaced || own.objects.size > 0) ? own : common;
+  }
+
+  #subscriptionsFor(slot: number | undefined): Subscriptions {
+    return new Subscriptions(
+      this.#cache,
+      ({ isSharded }) => (isSharded ? (slot ?? 'common') : slot === undefined ? 'whole' : undefined),
+      (input) => {
+        const source = sourceId(input.source);
+        return {
+          onChange: (change) => this.#onChange(input, source, slot, change),
+          onLoad: () => this.listener?.onGap(slot),
+        };
+      },
+    );
+  }
+
+  #onChange(input: Input, source: string, slot: number | undefined, stored: StoreChange): void {
     const { listener } = this;
     const change = changeOf(stored);
     if (!listener || !change || triggersOf(input).length === 0) return;
+    // While a source has never been loaded there is nothing to do: its load reports a gap.
+    if (!this.#isLoaded(slot)) return;
     const { key, sequence, resourceVersion } = stored;
     const kind = ({ create: 'added', update: 'modified', delete: 'deleted', generic: 'modified' } as const)[
       change.type
@@ -121,10 +180,6 @@ export class ControllerInputs {
       resourceVersion,
       sequence,
     };
-    // While a source has never been loaded there is nothing to do: its load reports a gap.
-    const snapshot = this.snapshot();
-    if (!snapshot) return;
-    for (const each of this.#router.keysFor(input, stored, snapshot)) listener.onKey(each, cause);
-    snapshot.close(MAPPER_RETURNED);
+    for (const each of this.#router.keysFor(input, stored, this.#stores)) listener.onKey(each, cause);
   }
 }

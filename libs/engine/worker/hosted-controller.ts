@@ -72,7 +72,7 @@ export class HostedController {
     return {
       name: definition.name,
       kind: groupKindOf(definition.kind),
-      mode: definition.everyReplica ? 'everyReplica' : 'partitioned',
+      mode: definition.everyReplica ? 'everyReplica' : definition.isSharded ? 'sharded' : 'partitioned',
       version: definition.code.version,
       available: this.#loaded && !this.#leaving.signal.aborted,
       problem: this.#problem,
@@ -172,7 +172,7 @@ export class HostedController {
     }
     const shift = new Shift({ ...this.#dependencies, inputs: this.inputs }, () => tenure?.assertHeld(), scope);
     const ownership = tenure
-      ? new Ownership({ tenure, shift, logger, report: () => this.report, stopping })
+      ? new Ownership({ tenure, shift, inputs: this.inputs, logger, report: () => this.report, stopping })
       : new Replica(shift, stopping, () => this.#replicaChanges.notify());
     this.#current = { shift, ownership };
     try {

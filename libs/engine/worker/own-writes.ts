@@ -11,7 +11,7 @@ function conditionsFor(cached: CachedSource, writes: Write[]): { lasting: Condit
   const lasting: Condition[] = [];
   const last: Condition[] = [];
   for (const { kind, key, uid, resourceVersion, labels } of writes) {
-    if (groupKindOf(kind) !== groupKindOf(source)) continue;
+    if (groupKindOf(kind) !== groupKindOf(source) || !cached.covers(key)) continue;
     if (source.namespace && splitKey(key).namespace !== source.namespace) continue;
     const cachedMeta = (): { uid: string; resourceVersion: string } | undefined =>
       cached.live?.objects.get(key)?.object.metadata;

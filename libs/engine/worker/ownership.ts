@@ -2,15 +2,28 @@ import { assignmentKey, type Assignment, type ControllerReport } from '../../sha
 import { PARTITIONS } from '../../shared/log/names.ts';
 import type { Tenure } from '../../shared/log/tenure.ts';
 import type { Logger } from '../../shared/process/logger.ts';
+import type { ControllerInputs } from './controller-inputs.ts';
 import { shareOf } from './shares.ts';
 import type { Shift } from './shift.ts';
 
 export interface OwnershipDependencies {
   tenure: Tenure;
   shift: Pick<Shift, 'take' | 'drain' | 'idle'>;
+  inputs: Pick<ControllerInputs, 'slots' | 'keepOnly'>;
   logger: Logger;
   report: () => ControllerReport;
   stopping: AbortSignal;
+}
+
+function mismatchOf({ kind, mode }: Pick<Assignment, 'kind' | 'mode'>, own: ControllerReport): string | undefined {
+  if (kind !== own.kind)
+    return `other workers run "${own.name}" for ${kind} (${mode}), and this one for ${own.kind} (${own.mode}); rename one`;
+  if (mode === own.mode) return undefined;
+  const [theirs, ours] = own.mode === 'sharded' ? ['without', 'with'] : ['with', 'without'];
+  return (
+    `other workers run "${own.name}" ${theirs} shardBy, and this one ${ours} it; it takes over when the last of them ` +
+    'has stopped. If both are to stay, give them the same shardBy or rename one'
+  );
 }
 
 /**
@@ -23,7 +36,7 @@ export interface OwnershipDependencies {
 export class Ownership {
   /** Set while members of another kind or mode have the controller's name. */
   mismatch: string | undefined;
-  /** It has had its full share at some point. */
+  /** It has had its full share at some point, or is ready to take over from workers that shard otherwise. */
   settled = false;
   readonly #dependencies: OwnershipDependencies;
   readonly #owned = new Set<number>();
@@ -50,7 +63,7 @@ export class Ownership {
   }
 
   async #step(signal: AbortSignal): Promise<void> {
-    const { tenure, shift, logger, report } = this.#dependencies;
+    const { tenure, shift, inputs, logger, report } = this.#dependencies;
     const { name: controller, kind, mode, available } = report();
     const key = assignmentKey(controller);
     const entry = tenure.entry<Assignment>(key);
@@ -59,7 +72,12 @@ export class Ownership {
       throw new Error('the assignment no longer names this worker for its partitions');
     }
     const owners = await this.#withoutTheGone(record.owners);
-    if (!this.#agreesWith({ ...record, owners }, report())) return;
+    if (!this.#agreesWith({ ...record, owners }, report())) {
+      inputs.keepOnly(this.#owned);
+      // The rollout that changes `shardBy` stops the old workers only as the new ones become ready.
+      this.settled ||= available && record.kind === kind;
+      return;
+    }
 
     const peers = this.#membersWith(controller, kind, mode).filter(
       ({ id, available }) => available && id !== tenure.memberId,
@@ -75,7 +93,9 @@ export class Ownership {
       owner === tenure.memberId && !this.#owned.has(partition) ? [partition] : [],
     );
     const free = owners.flatMap((owner, partition) => (owner === null ? [partition] : []));
-    const taken = [...leftOver, ...free].slice(0, Math.max(0, share - kept.length));
+    // Slots that are still cached need no load, and after a wipe only that cache knows what was deleted from them.
+    const cached = free.filter((slot) => inputs.slots.includes(slot));
+    const taken = [...new Set([...leftOver, ...cached, ...free])].slice(0, Math.max(0, share - kept.length));
     if (taken.length + released.length + leftOver.length > 0) {
       for (const partition of [...released, ...leftOver]) owners[partition] = null;
       for (const partition of taken) owners[partition] = tenure.memberId;
@@ -84,8 +104,9 @@ export class Ownership {
         for (const set of [this.#owned, this.#draining, this.#drained]) set.delete(partition);
       for (const partition of taken) this.#owned.add(partition);
       logger.info({ taken: taken.length, released: released.length, owned: this.#owned.size }, 'partitions moved');
-      if (taken.length > 0) await shift.take(taken);
     }
+    inputs.keepOnly(this.#owned);
+    if (taken.length > 0) await shift.take(taken);
     this.settled ||= available && this.#owned.size >= share;
   }
 
@@ -121,10 +142,7 @@ export class Ownership {
   /** The record fixes a controller's kind and mode for as long as any member has it that way. */
   #agreesWith({ controller, kind, mode, owners }: Assignment, own: ControllerReport): boolean {
     const inUse = owners.some((owner) => owner !== null) || this.#membersWith(controller, kind, mode).length > 0;
-    const mismatch =
-      inUse && (kind !== own.kind || mode !== own.mode)
-        ? `other workers run "${controller}" for ${kind} (${mode}), and this one for ${own.kind} (${own.mode}); rename one`
-        : undefined;
+    const mismatch = inUse ? mismatchOf({ kind, mode }, own) : undefined;
     if (mismatch && !this.mismatch) this.#dependencies.logger.error({ cause: mismatch }, 'not running the controller');
     this.mismatch = mismatch;
     return mismatch === undefined;

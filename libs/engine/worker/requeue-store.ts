@@ -1,6 +1,5 @@
 import type { LogConnection } from '../../shared/log/connection.ts';
 import { decodeRecord, type Position } from '../../shared/log/format.ts';
-import { partitionOf } from '../../shared/log/names.ts';
 import { read, scan, type LogMessage } from '../../shared/log/reader.ts';
 import { partitionOfRequeue, requeueFilter, storeRequeue, type Requeue } from '../../shared/log/requeues.ts';
 import { REQUEUES_NOT_STORED, type Outcome } from '../../shared/log/results.ts';
@@ -8,6 +7,7 @@ import { deleteMessage, streamState } from '../../shared/log/streams.ts';
 import { messageOf } from '../../shared/process/errors.ts';
 import { forEachLimited } from '../../shared/process/tasks.ts';
 import type { LogCache } from '../cache/log-cache.ts';
+import type { ControllerDefinition } from '../definition.ts';
 import type { RunResult } from '../run/runner.ts';
 import { RequeueBook, type Inheritance } from './requeue-book.ts';
 
@@ -31,6 +31,7 @@ export interface EndedRun {
 export class RequeueStore {
   readonly book: RequeueBook;
   protected readonly controller: string;
+  readonly #definition: ControllerDefinition;
   readonly #log: LogConnection;
   readonly #cache: LogCache;
   readonly #stream: string;
@@ -42,11 +43,17 @@ export class RequeueStore {
   /** Requeues that are not in the stream count down from here, so they meet no real sequence. */
   #unstored = 0;
 
-  constructor(log: LogConnection, cache: LogCache, controller: string, onDue: (requeue: Requeue) => void) {
+  constructor(
+    log: LogConnection,
+    cache: LogCache,
+    definition: ControllerDefinition,
+    onDue: (requeue: Requeue) => void,
+  ) {
     this.book = new RequeueBook(onDue);
     this.#log = log;
     this.#cache = cache;
-    this.controller = controller;
+    this.#definition = definition;
+    this.controller = definition.name;
     this.#stream = log.names.stream('requeues');
   }
 
@@ -64,7 +71,7 @@ export class RequeueStore {
       onMessage: (message) => {
         this.#followedThrough = message.sequence;
         if (this.#ownSequences.delete(message.sequence)) return;
-        const scanned = this.#scannedThrough.get(partitionOfRequeue(message.subject)) ?? Infinity;
+        const scanned = this.#scannedThrough.get(this.#partitionOfMessage(message)) ?? Infinity;
         if (message.sequence > scanned) this.#fileOnceReached(message, signal);
       },
     });
@@ -78,8 +85,10 @@ export class RequeueStore {
       filter: requeueFilter(this.#log.names, this.controller),
       from: { sequence: 1 },
       signal,
-      onMessage: ({ subject, sequence, data }) => {
-        if (partitions.includes(partitionOfRequeue(subject))) this.book.file(sequence, decodeRecord(data, subject));
+      onMessage: (message) => {
+        const { subject, sequence, data } = message;
+        if (partitions.includes(this.#partitionOfMessage(message)))
+          this.book.file(sequence, decodeRecord(data, subject));
       },
     });
     for (const partition of partitions)
@@ -88,7 +97,7 @@ export class RequeueStore {
 
   leave(partitions: number[]): void {
     for (const partition of partitions) this.#scannedThrough.delete(partition);
-    this.book.forget((key) => partitions.includes(partitionOf(key)));
+    this.book.forget((key) => partitions.includes(this.#definition.partitionOf(key)));
   }
 
   /**
@@ -180,8 +189,14 @@ export class RequeueStore {
     return [{ ...failure, reason: 'retry', dueAt: Date.now() + retryDelayMs(attempt) }];
   }
 
+  /** Subjects are the same in every mode, so a controller that changes its mode finds its timers. */
+  #partitionOfMessage({ subject, data }: LogMessage): number {
+    const { isSharded, partitionOf } = this.#definition;
+    return isSharded ? partitionOf(decodeRecord<Requeue>(data, subject).key) : partitionOfRequeue(subject);
+  }
+
   #fileIfTaken(sequence: number, requeue: Requeue): boolean {
-    const isTaken = this.#scannedThrough.has(partitionOf(requeue.key));
+    const isTaken = this.#scannedThrough.has(this.#definition.partitionOf(requeue.key));
     if (isTaken) this.book.file(sequence, requeue);
     return isTaken;
   }

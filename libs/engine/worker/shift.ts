@@ -1,6 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
 import type { LogConnection } from '../../shared/log/connection.ts';
-import { partitionOf } from '../../shared/log/names.ts';
 import type { Requeue } from '../../shared/log/requeues.ts';
 import type { Cause } from '../../shared/log/results.ts';
 import type { Logger } from '../../shared/process/logger.ts';
@@ -44,6 +43,7 @@ export class Shift {
   /** Throws once the worker has lost its lease. */
   readonly #assertHeld: () => void;
   readonly #scope: AbortController;
+  readonly #partitionOf: (key: string) => number;
   readonly #queue = new WorkQueue();
   readonly #requeues: RequeueStore;
   readonly #changes = new Notifier();
@@ -63,8 +63,9 @@ export class Shift {
     this.#dependencies = dependencies;
     this.#assertHeld = assertHeld;
     this.#scope = scope;
+    this.#partitionOf = definition.partitionOf;
     const Store = definition.everyReplica ? ReplicaRequeues : RequeueStore;
-    this.#requeues = new Store(log, cache, definition.name, ({ key, reason, run }) =>
+    this.#requeues = new Store(log, cache, definition, ({ key, reason, run }) =>
       this.#add(key, { type: 'requeue', reason, run }),
     );
   }
@@ -102,7 +103,10 @@ export class Shift {
   async run(steer: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const { inputs } = this.#dependencies;
     await this.#requeues.open();
-    inputs.listener = { onKey: (key, cause) => this.#add(key, cause), onGap: () => this.#sweepLater(this.#active) };
+    inputs.listener = {
+      onKey: (key, cause) => this.#add(key, cause),
+      onGap: (slot) => this.#sweepLater([...this.#active].filter((each) => (slot ?? each) === each)),
+    };
     try {
       await together(this.#scope.signal, [
         (signal) => this.#requeues.follow(signal),
@@ -127,6 +131,7 @@ export class Shift {
   async take(partitions: number[]): Promise<void> {
     const { signal } = this.#scope;
     for (const partition of partitions) this.#arriving.set(partition, []);
+    await this.#dependencies.inputs.load(partitions, signal);
     await this.#requeues.take(partitions, signal);
     await this.#dependencies.cache.catchUp(signal);
     for (const partition of partitions) {
@@ -141,7 +146,7 @@ export class Shift {
   /** Starts nothing more in these partitions. What was waiting is left to the next owner's sweep. */
   drain(partitions: number[]): void {
     for (const partition of partitions) this.#active.delete(partition);
-    const isLeaving = (key: string): boolean => partitions.includes(partitionOf(key));
+    const isLeaving = (key: string): boolean => partitions.includes(this.#partitionOf(key));
     this.#queue.drop(isLeaving);
     this.#requeues.leave(partitions);
     for (const key of this.#missedOwnWrites) if (isLeaving(key)) this.#missedOwnWrites.delete(key);
@@ -149,11 +154,11 @@ export class Shift {
 
   /** Resolves when a drained partition has no run left, and the cache has passed their writes. */
   async idle(partition: number, signal: AbortSignal): Promise<void> {
-    await this.#changes.until(() => !this.#queue.busyKeys.some((key) => partitionOf(key) === partition), signal);
+    await this.#changes.until(() => !this.#queue.busyKeys.some((key) => this.#partitionOf(key) === partition), signal);
   }
 
   #add(key: string, cause: Cause): void {
-    const partition = partitionOf(key);
+    const partition = this.#partitionOf(key);
     this.#arriving.get(partition)?.push([key, cause]);
     if (!this.#active.has(partition)) return;
     if (cause.type === 'event') this.#debounce(key);
@@ -192,7 +197,9 @@ export class Shift {
       await cache.changes.until(() => inputs.usable, signal);
       this.#sweeping = new Set(this.#unswept);
       this.#unswept.clear();
-      const keys = [...(await inputs.knownKeys(signal))].filter(([key]) => this.#sweeping.has(partitionOf(key)));
+      const keys = [...(await inputs.knownKeys(this.#sweeping, signal))].filter(([key]) =>
+        this.#sweeping.has(this.#partitionOf(key)),
+      );
       for (const [key, changedAt] of keys.sort(([, a], [, b]) => b - a)) {
         const failedAt = this.#requeues.book.failedAt(key);
         const isLeftToItsTimer = failedAt?.log === cache.position.log && failedAt.sequence >= changedAt;
@@ -218,7 +225,7 @@ export class Shift {
   }
 
   #start(work: Work): void {
-    const snapshot = this.#dependencies.inputs.snapshot();
+    const snapshot = this.#dependencies.inputs.snapshot(work.key);
     if (!snapshot) throw new Error('a run was started before its sources were loaded');
     this.#running.set(work.key, performance.now());
     const task = this.#work(work, snapshot)
@@ -235,7 +242,6 @@ export class Shift {
       signal.throwIfAborted();
     };
     const { position } = cache;
-    const sources = Object.fromEntries(inputs.sources.map(({ id, live }) => [id, live?.sequence ?? 0]));
     const inherited = this.#requeues.book.inherit(key);
     metrics.started(performance.now() - queuedAt);
     const result = await runner.run(definition, {
@@ -245,7 +251,7 @@ export class Shift {
       attempt: inherited.failures + 1,
       missedOwnWrites: this.#missedOwnWrites.delete(key),
       snapshot,
-      position: { ...position, sources },
+      position: inputs.positionOf(key),
       worker: workerName,
       signal,
       assertOwned,
@@ -271,11 +277,11 @@ export class Shift {
     const { inputs, cache } = this.#dependencies;
     if (writes.length > 0) {
       const seen = await cache.changes.until(
-        ownWritesTest(inputs.sources, writes),
+        ownWritesTest(inputs.sourcesOf(key), writes),
         this.#scope.signal,
         OWN_WRITES_WAIT_MS,
       );
-      if (!seen && this.#active.has(partitionOf(key))) this.#missedOwnWrites.add(key);
+      if (!seen && this.#active.has(this.#partitionOf(key))) this.#missedOwnWrites.add(key);
     }
     this.#queue.finish(key, (cause) => cause.type === 'event' && echoes.has(`${cause.uid} ${cause.resourceVersion}`));
     this.#changes.notify();

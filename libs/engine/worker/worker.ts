@@ -109,7 +109,7 @@ export class Worker {
 
   #report(): MemberReport {
     return {
-      sources: this.cache.sources.map(({ source }) => source),
+      sources: [...new Map(this.cache.sources.map(({ id, source }) => [id, source])).values()],
       controllers: [...this.hosted.values()].map(({ report }) => report),
       lag: this.cache.lag,
     };

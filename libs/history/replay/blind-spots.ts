@@ -1,8 +1,8 @@
 import { byNamespace, SourceStore } from '../../engine/cache/source-store.ts';
-import type { Snapshot } from '../../engine/cache/snapshot.ts';
 import type { Reading } from '../../engine/cache/store-view.ts';
-import type { Router } from '../../engine/router.ts';
+import type { Stores } from '../../engine/router.ts';
 import { bySet } from '../../engine/sets/generating.ts';
+import { ALL_SLOTS } from '../../engine/sharding/slots.ts';
 import { groupKindOf, splitKey } from '../../shared/kube/objects.ts';
 import { isWhole } from '../../shared/log/events.ts';
 import { describeSource, type Source } from '../../shared/log/sources.ts';
@@ -34,15 +34,15 @@ export class PastState {
     this.#home = home;
   }
 
-  storeOf(source: Source): SourceStore {
-    return this.#timeline.trackOf(source)?.store ?? NOTHING;
-  }
-
-  snapshot(router: Router): Snapshot {
-    return router.snapshot(({ source }) => ({
-      store: this.storeOf(source),
-      onRead: (reading) => void (this.blindSpot ??= this.#check(source, reading)),
-    }));
+  /** History has every slot. A sharded controller's fences keep its reads to what a worker would allow. */
+  get stores(): Stores {
+    return {
+      open: ({ source }) => ({
+        store: this.#timeline.trackOf(source)?.store ?? NOTHING,
+        onRead: (reading) => void (this.blindSpot ??= this.#check(source, reading)),
+      }),
+      slots: () => ALL_SLOTS,
+    };
   }
 
   #check(source: Source, reading: Reading): NotReplayable | undefined {

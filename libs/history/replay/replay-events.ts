@@ -1,6 +1,6 @@
 import type { StoreChange } from '../../engine/cache/source-store.ts';
 import type { Input } from '../../engine/definition.ts';
-import { MAPPER_RETURNED, triggersOf } from '../../engine/router.ts';
+import { triggersOf } from '../../engine/router.ts';
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
 import { isWhole } from '../../shared/log/events.ts';
 import { millisecondsOf } from '../../shared/log/format.ts';
@@ -120,7 +120,7 @@ class Listener {
 
   async #sweep(message: RecordedEvent): Promise<Reaction> {
     const state = new PastState(this.#timeline, message.sequence);
-    const keys = await this.#controller.router.knownKeys(({ source }) => state.storeOf(source));
+    const keys = await this.#controller.router.knownKeys(state.stores);
     const { key: wanted } = this.#selection;
     const woken = [...keys.keys()].filter((key) => wanted === undefined || key === wanted).sort();
     return this.#reaction(message, { change: 'sweep', wakes: await this.#wake(woken, message), notes: [] });
@@ -134,12 +134,10 @@ class Listener {
     let isRelevant = isAboutObject;
     this.#code.onFault = (what, _object, error) => notes.add(`${what} threw: ${messageOf(error)}`);
     const state = new PastState(this.#timeline, message.sequence);
-    const snapshot = state.snapshot(router);
-    const keys = router.keysFor(input, change, snapshot, (by, spared) => {
+    const keys = router.keysFor(input, change, state.stores, (by, spared) => {
       isRelevant ||= spared().includes(wanted ?? '');
       notes.add(REFUSALS[by]);
     });
-    snapshot.close(MAPPER_RETURNED);
     const woken = [...keys].filter((key) => isAboutObject || key === wanted);
     if (!isRelevant && woken.length === 0) return;
     if (state.blindSpot) notes.add(`a mapper may have given other keys: ${state.blindSpot.detail}`);

@@ -47,7 +47,10 @@ export function stageOn(
   const state = new PastState(timeline, sequence, definition.hasFarChildren ? undefined : splitKey(key).namespace);
   const { ambient, logger } = code;
   const scopeOf = (id: string): boolean | undefined => timeline.scopeOf(id);
-  return { state, stage: { definition, snapshot: state.snapshot(router), ambient, logger, namespace, scopeOf } };
+  return {
+    state,
+    stage: { definition, snapshot: router.snapshot(state.stores, key), ambient, logger, namespace, scopeOf },
+  };
 }
 
 /** Records in hand. Those with the earliest snapshots leave first. */

@@ -1,7 +1,7 @@
 import type { ObjectName, StoredObject } from '../kube/objects.ts';
 import type { LogConnection } from './connection.ts';
 import { decodeRecord } from './format.ts';
-import { partitionOf, token, type LogNames } from './names.ts';
+import { partitionOf, PARTITIONS, token, type LogNames } from './names.ts';
 import { scan, type LogMessage } from './reader.ts';
 import type { Source } from './sources.ts';
 
@@ -82,6 +82,29 @@ export function objectSubject(names: LogNames, sourceToken: string, { namespace 
 
 export function sourceFilter(names: LogNames, sourceId: string): string {
   return names.subject('events', token(sourceId), '>');
+}
+
+/** Which objects of a source a reader wants: all, those without a namespace, or those in the namespaces of one slot. */
+export type Part = 'whole' | 'common' | number;
+
+const SLOT_OF_NO_NAMESPACE = partitionOf('');
+
+export function partOfNamespace(namespace: string | undefined): Part {
+  return namespace ? partitionOf(namespace) : 'common';
+}
+
+/** Undefined for a marker. */
+export function partOfSubject(subject: string): Part | undefined {
+  const [, , , slot, namespace] = subject.split('.', 5);
+  return slot === '_' ? undefined : namespace === '_' ? 'common' : Number(slot);
+}
+
+/** They match those parts of a source and its markers, and do not overlap. */
+export function partFilters(names: LogNames, sourceId: string, parts: ReadonlySet<Part>): string[] {
+  const slots = [...parts].filter((part) => typeof part === 'number');
+  if (parts.has('whole') || slots.length === PARTITIONS) return [sourceFilter(names, sourceId)];
+  const common = parts.has('common') && !parts.has(SLOT_OF_NO_NAMESPACE) ? [`${SLOT_OF_NO_NAMESPACE}._`] : [];
+  return ['_', ...common, ...slots].map((prefix) => names.subject('events', token(sourceId), prefix, '>'));
 }
 
 export function stateMarkerFilter(names: LogNames): string {

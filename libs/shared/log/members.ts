@@ -19,7 +19,8 @@ export interface ControllerReport {
   name: string;
   /** Without a version, so that a rollout may move to a newer one. */
   kind: string;
-  mode: 'partitioned' | 'everyReplica';
+  /** A `sharded` controller's partitions are the slots of its keys' namespaces. */
+  mode: 'partitioned' | 'sharded' | 'everyReplica';
   version: string;
   /** It has loaded its sources and is not leaving, so it takes a share of the partitions. */
   available: boolean;

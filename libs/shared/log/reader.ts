@@ -175,21 +175,32 @@ export function isBefore({ sequence, time }: LogMessage, from: ReadOptions['from
   return 'sequence' in from ? sequence < from.sequence : millisecondsOf(time) < from.time.getTime();
 }
 
-export type ScanOptions = Omit<ReadOptions, 'filters' | 'onIdle'> & { filter: string };
+export type ScanOptions = Omit<ReadOptions, 'filters' | 'onIdle'> & { filter: string | string[] };
+
+/** The last message that matches any of the filters. */
+export async function lastMatching(
+  log: LogConnection,
+  stream: string,
+  filters: string[],
+): Promise<LogMessage | undefined> {
+  const found = await Promise.all(filters.map((filter) => getMessage(log, stream, filter)));
+  return found.reduce((last, each) => ((each?.sequence ?? 0) > (last?.sequence ?? 0) ? each : last), undefined);
+}
 
 /**
  * Reads what matches a filter now, and resolves with the last sequence read. The end is found by sequence, because
  * the server's count of pending messages drifts while messages are being deleted.
  */
 export async function scan(log: LogConnection, { filter, onMessage, ...options }: ScanOptions): Promise<number> {
-  const last = await getMessage(log, options.stream, filter);
+  const filters = [filter].flat();
+  const last = await lastMatching(log, options.stream, filters);
   if (!last) return 0;
   if (isBefore(last, options.from)) return 0;
   let fellIdle = false;
   let reached = 0;
   await read(log, {
     ...options,
-    filters: [filter],
+    filters,
     onMessage: (message, pending) => {
       reached = message.sequence;
       return onMessage(message, pending) === 'stop' || reached >= last.sequence ? 'stop' : undefined;

@@ -28,6 +28,7 @@ export function requeueFilter(names: LogNames, controller: string): string {
   return names.subject('requeues', token(controller), '>');
 }
 
+/** By the hash of the key, whatever its controller's mode: whoever asks for a run need not know that. */
 export function partitionOfRequeue(subject: string): number {
   return Number(subject.split('.', 4)[3]);
 }

@@ -127,8 +127,8 @@ export interface RunRecord {
   moreCauses?: number | undefined;
   /** 1, unless runs of this key failed just before. */
   attempt: number;
-  /** The state that the run read is the fold of EVENTS up to this position, for these sources. */
-  snapshot: Position & { sources: Record<string, number> };
+  /** The state that the run read is the fold of EVENTS up to this position, for these sources and, with `shardBy`, slots. */
+  snapshot: Position & { sources: Record<string, number>; slots?: number[] | undefined };
   /** The key's earlier writes had not reached the cache when the wait for them ran out. */
   missedOwnWrites?: boolean | undefined;
   /** What `run.now()` gave. */
