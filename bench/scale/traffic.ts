@@ -1,0 +1,84 @@
+import { rounded, type Figure } from '../report.ts';
+import { costOf, counted, cpuEach, sum, type Cost } from './meters.ts';
+import { CONCURRENCY, WAIT_MS, type Tally } from './pod-controller.ts';
+import type { Work } from './pod.ts';
+import { growTo, onStage, pollGently, type Stage } from './stage.ts';
+
+const EVENTS = 30_000;
+/** Four seconds of work. */
+const RUNS_PER_WORKER = (4000 / WAIT_MS) * CONCURRENCY;
+const WARM_UP_RUNS = RUNS_PER_WORKER / 4;
+
+interface Traffic {
+  workers: number;
+  events: Cost<string>;
+  runs: Cost<string>;
+}
+
+/** From the first change until every worker's cache has them all, and all the runs that they earn have ended. */
+async function send(stage: Stage, count: number, work: Work): Promise<Cost<string>> {
+  const { workers, watcher, nats, source } = stage;
+  const total = async (): Promise<Omit<Tally, 'heapBytes'>> => {
+    const tallies = await Promise.all(workers.map((worker) => worker.tally()));
+    return {
+      changes: sum(tallies.map(({ changes }) => changes)),
+      runs: sum(tallies.map(({ runs }) => runs)),
+      lastAt: Math.max(...tallies.map(({ lastAt }) => lastAt)),
+    };
+  };
+  const before = await total();
+  const isDone = async (): Promise<boolean> => {
+    const { changes, runs } = await total();
+    return changes - before.changes === count * workers.length && runs - before.runs >= (work === 'wait' ? count : 0);
+  };
+  const pids = { watcher: watcher.process.pid, NATS: nats.process.pid, 'one worker': workers[0]?.process.pid ?? NaN };
+  const began = Date.now();
+  const { micros } = await costOf(pids, async () => {
+    await source.change(count, work);
+    await pollGently(watcher, isDone);
+  });
+  return { micros, seconds: ((await total()).lastAt - began) / 1000 };
+}
+
+async function traffic(stage: Stage, workers: number): Promise<Traffic> {
+  await growTo(stage, workers);
+  // A new worker would otherwise spend the measure compiling.
+  await send(stage, workers * WARM_UP_RUNS, 'wait');
+  const events = await send(stage, EVENTS, 'none');
+  return { workers, events, runs: await send(stage, workers * RUNS_PER_WORKER, 'wait') };
+}
+
+function runsPerSecond({ workers, runs }: Traffic): number {
+  return (workers * RUNS_PER_WORKER) / runs.seconds;
+}
+
+async function figuresAt(objects: number, stage: Stage): Promise<Figure[]> {
+  const [one, two, four] = [await traffic(stage, 1), await traffic(stage, 2), await traffic(stage, 4)];
+  const at = `${counted(objects)} objects`;
+  return [
+    ...[one, two, four].map(({ workers, events }) => ({
+      what: `Events into the cache of ${workers} ${workers === 1 ? 'worker' : 'workers'}, ${at}`,
+      value: EVENTS / events.seconds,
+      unit: '/s',
+      atLeast: workers === 1 ? 5000 : undefined,
+      detail: cpuEach(events, EVENTS),
+    })),
+    ...[two, four].map((many) => ({
+      what: `Runs of ${WAIT_MS} ms on ${many.workers} workers against 1, ${at}`,
+      value: runsPerSecond(many) / runsPerSecond(one),
+      unit: 'x',
+      atLeast: many === four ? 3.6 : undefined,
+      detail: `${rounded(runsPerSecond(many))} and ${rounded(runsPerSecond(one))} a second, ${CONCURRENCY} at a time on each; ${cpuEach(many.runs, many.workers * RUNS_PER_WORKER)}`,
+    })),
+  ];
+}
+
+/** Events and runs a second, with one, two and four workers. */
+export async function measureTraffic(sizes: number[]): Promise<Figure[]> {
+  const figures: Figure[] = [];
+  // With fewer objects than changes, the runs of one key would merge.
+  for (const objects of sizes.filter((size) => size >= 4 * RUNS_PER_WORKER)) {
+    figures.push(...(await onStage(objects, (stage) => figuresAt(objects, stage))));
+  }
+  return figures;
+}
