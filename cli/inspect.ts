@@ -36,7 +36,7 @@ interface Opened {
 /** Undefined if there is no cluster or no install, unless the user has said that there is one. */
 async function openInstall(settings: InspectSettings, access: Access, isAsked: boolean): Promise<Opened | undefined> {
   const cluster = { ...settings, kubeconfig: settings.kubeconfig ?? (process.env.KUBECONFIG || undefined) };
-  if (!isAsked && !(await import('../libs/shared/kube/credentials.ts')).hasCredentials(cluster)) return undefined;
+  if (!isAsked && !(await import('../libs/shared/kube/kubeconfig.ts')).hasCredentials(cluster)) return undefined;
   const { KubeTransport } = await import('../libs/shared/kube/transport.ts');
   const { connectToInstall, findInstall } = await import('./install.ts');
   const transport = await KubeTransport.open(cluster, { userAgent: `tidelog/${VERSION}` });
