@@ -1,3 +1,4 @@
+import { keyOf } from '../../shared/kube/objects.ts';
 import { Bucket } from '../../shared/log/bucket.ts';
 import type { LogConnection } from '../../shared/log/connection.ts';
 import { decodeEvent, TOMBSTONE_LIFE_MS, type SourceEvent } from '../../shared/log/events.ts';
@@ -15,6 +16,14 @@ import { SourceStore } from './source-store.ts';
 /** Further behind than this, a tombstone could be compacted away before it is read. */
 const LONGEST_LAG_MS = TOMBSTONE_LIFE_MS / 2;
 const HOUSEKEEPING_MS = 60_000;
+
+/** An object that the process already has, in the whole of its source, is not held twice. */
+function decodeSharing(message: LogMessage, whole: SourceStore | undefined): SourceEvent {
+  const event = decodeEvent<SourceEvent>(message);
+  if (!whole || !('object' in event)) return event;
+  const known = whole.objects.get(keyOf(event.object.metadata));
+  return known?.sequence === message.sequence ? { ...event, object: known.object } : event;
+}
 
 /** What a cache keeps from one connection to the next. */
 export class CacheState {
@@ -110,6 +119,7 @@ export class Follower {
     const { lastSequence } = await streamState(this.#log, this.#stream);
     const audience = new Audience(this.#log.names, parts);
     const stores = new Map(parts.map((part) => [part, new SourceStore()]));
+    const whole = this.#followedSources().find(({ id, part }) => id === parts[0]?.id && part === 'whole')?.followed;
     const reached = await scan(this.#log, {
       stream: this.#stream,
       filter: audience.filters,
@@ -118,7 +128,7 @@ export class Follower {
       onMessage: (message) => {
         let event: SourceEvent | undefined;
         for (const part of audience.of(message.subject))
-          stores.get(part)?.apply((event ??= decodeEvent<SourceEvent>(message)), message);
+          stores.get(part)?.apply((event ??= decodeSharing(message, whole)), message);
       },
     });
     signal.throwIfAborted();
