@@ -42,14 +42,15 @@ test('no change, deletion or timer is missed through a killed worker, a restart 
   const spawn = () => instance.spawn('reconcilers', ['--controllers', MODULE, '--lease', '2s'], { TRACE_FILE: file });
 
   for (const name of ['kept', 'until-kill', 'until-restart', 'until-wipe']) await put(name, { n: 'first' });
-  const [victim] = await Promise.all([spawn(), spawn(), spawn()]);
+  const [victim, sleeper] = await Promise.all([spawn(), spawn(), spawn()]);
   await expect.poll(shares).toEqual([21, 21, 22]);
   await expect.poll(lastSeen).toEqual(wanted);
 
   // Without its object, no sweep would set the timer again.
   await put('setter', { n: 'first', timerMs: '2000' });
   await expect.poll(() => namespaces.every((namespace) => lastSeen().has(`${namespace}/setter`))).toBe(true);
-  const timersSet = async () => new Set((await instance.runs()).flatMap(({ requeues }) => requeues.map(({ key }) => key))).size;
+  const timersSet = async () =>
+    new Set((await instance.runs()).flatMap(({ requeues }) => requeues.map(({ key }) => key))).size;
   await expect.poll(timersSet).toBe(namespaces.length);
   await victim.process.kill();
   await Promise.all([changeDuring('kill'), remove('setter')]);
@@ -62,10 +63,13 @@ test('no change, deletion or timer is missed through a killed worker, a restart 
   await expect.poll(lastSeen).toEqual(wanted);
   await expect.poll(shares).toEqual([32, 32]);
 
-  // The new log has no tombstones for these. Only the worker that had a slot knows what was in it.
+  // The new log has no tombstones. Only the worker that had a slot knows what was in it, and one comes back too late.
+  sleeper.process.signal('SIGSTOP');
   await instance.nats.kill();
   await changeDuring('wipe');
   await instance.nats.wipe();
+  await expect.poll(shares).toEqual([64]);
+  sleeper.process.signal('SIGCONT');
   await expect.poll(lastSeen).toEqual(wanted);
   await expect.poll(shares).toEqual([32, 32]);
 });

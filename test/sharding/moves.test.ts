@@ -107,15 +107,28 @@ test("a key's next run sees its own write, and does not wait for one in a slot t
     });
   await Promise.all([start(count), start(count)]);
   await expect.poll(shares).toEqual([32, 32]);
-  for (const key of keys) await cluster.client.update({ ...(await cluster.client.get(ConfigMap, key)), data: { n: '0' } });
+  for (const key of keys)
+    await cluster.client.update({ ...(await cluster.client.get(ConfigMap, key)), data: { n: '0' } });
   const runs = () => instance.runs({ controller: name });
   await expect.poll(async () => (await runs()).filter(({ calls }) => calls.length > 0).length).toBe(3 * keys.length);
   expect((await runs()).filter((run) => run.missedOwnWrites || run.outcome.result !== 'success')).toEqual([]);
 });
 
 test.for([
-  { way: 'to', from: {}, to: SHARDED, modes: ['partitioned', 'sharded'], says: 'without shardBy, and this one with it' },
-  { way: 'from', from: SHARDED, to: {}, modes: ['sharded', 'partitioned'], says: 'with shardBy, and this one without it' },
+  {
+    way: 'to',
+    from: {},
+    to: SHARDED,
+    modes: ['partitioned', 'sharded'],
+    says: 'without shardBy, and this one with it',
+  },
+  {
+    way: 'from',
+    from: SHARDED,
+    to: {},
+    modes: ['sharded', 'partitioned'],
+    says: 'with shardBy, and this one without it',
+  },
 ])('a rollout $way sharding never runs both ways at once, and keeps its timers', async ({ from, to, modes, says }) => {
   const { name, keys, add, status, shares } = await scene();
   const log: string[] = [];
@@ -146,7 +159,8 @@ test.for([
 
   await expect.poll(status).toMatchObject({ mode: modes[1], unowned: 0, problems: [] });
   await expect.poll(shares).toEqual([32, 32]);
-  const halfHoursLeft = async () => (await timers()).map(({ dueAt }) => Math.ceil(((dueAt ?? 0) - Date.now()) / 1_800_000));
+  const halfHoursLeft = async () =>
+    (await timers()).map(({ dueAt }) => Math.ceil(((dueAt ?? 0) - Date.now()) / 1_800_000));
   await expect.poll(halfHoursLeft).toEqual(keys.map(() => 1));
   expect(log.lastIndexOf('old')).toBeLessThan(log.indexOf('new'));
 });

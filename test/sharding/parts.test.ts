@@ -29,7 +29,9 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
       (await log.jetstream.publish(eventSubject(log.names, sourceId(source), event), encodeRecord(event))).seq;
     const change = async (source: Source, key: string, isDeleted = false) => {
       const metadata = { ...splitKey(key), uid: key, resourceVersion: String(history.length) };
-      const event = isDeleted ? { type: 'deleted', ...metadata } : { type: 'modified', object: { ...source, metadata } };
+      const event = isDeleted
+        ? { type: 'deleted', ...metadata }
+        : { type: 'modified', object: { ...source, metadata } };
       history.push({ id: sourceId(source), key, sequence: await publish(source, event as SourceEvent), isDeleted });
     };
     for (const source of [ConfigMap, Secret, Namespace])
@@ -44,7 +46,12 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
 
   test('slots that come and go under churn always show one point of the log, with the other sources', async () => {
     const { cache, history, change, whenUsable, signal } = await start();
-    const changes = fc.tuple(fc.constantFrom<Source>(ConfigMap, Secret, Namespace), fc.constantFrom(...NAMESPACES), fc.nat(5), fc.boolean());
+    const changes = fc.tuple(
+      fc.constantFrom<Source>(ConfigMap, Secret, Namespace),
+      fc.constantFrom(...NAMESPACES),
+      fc.nat(5),
+      fc.boolean(),
+    );
     const script = fc.sample(changes, { seed: 9, numRuns: 997 });
     let isChurning = true;
     const churn = (async () => {
@@ -63,7 +70,11 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
 
     cache.subscribe(Secret, deaf);
     const held = new Map<Part, CachedSource[]>();
-    const hold = (part: Part) => held.set(part, [ConfigMap, Namespace].map((kind) => cache.subscribe(kind, deaf, part)));
+    const hold = (part: Part) =>
+      held.set(
+        part,
+        [ConfigMap, Namespace].map((kind) => cache.subscribe(kind, deaf, part)),
+      );
     hold('common');
     for (const slots of fc.sample(fc.subarray(SLOTS), { seed: 9, numRuns: 12 })) {
       for (const slot of SLOTS) {
@@ -89,7 +100,7 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
     expect(wrong.length).toBe(0);
   });
 
-  test("NATS sends nothing of other slots, and a slot shares its objects with the whole source", async () => {
+  test('NATS sends nothing of other slots, and a slot shares its objects with the whole source', async () => {
     const { log, cache, change, whenUsable, signal } = await start();
     const [, mine = '', other = ''] = NAMESPACES;
     await change(ConfigMap, `${mine}/a`);

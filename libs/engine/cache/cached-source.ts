@@ -7,6 +7,8 @@ export interface SourceListener {
   onChange(change: StoreChange): void;
   /** The source was loaded afresh, so changes may have gone unreported. */
   onLoad(): void;
+  /** That load found an object gone, and the log has no tombstone for it. `onChange` hears of it too. */
+  onVanished?(change: StoreChange): void;
 }
 
 /**
@@ -36,6 +38,11 @@ export class CachedSource {
 
   get usable(): boolean {
     return this.#caughtUp && this.followed === this.live && isWhole(this.live?.state);
+  }
+
+  /** It may be about to learn, from a fresh load, what went missing from `live`. */
+  get isInDoubt(): boolean {
+    return this.live !== undefined && (!this.#caughtUp || this.followed !== this.live);
   }
 
   /** The watcher has said what there is to say, for better or worse. */
@@ -76,7 +83,14 @@ export class CachedSource {
     const { live: old, followed: fresh } = this;
     if (!this.#caughtUp || !fresh || fresh === old || !isWhole(fresh.state)) return;
     this.live = fresh;
-    if (old) this.#report(inheritDifferences(old, fresh));
+    if (old) {
+      const isUnlogged = (key: string): boolean => !fresh.objects.has(key) && !fresh.tombstones.has(key);
+      const vanished = new Set([...old.objects.keys()].filter(isUnlogged));
+      const changes = inheritDifferences(old, fresh);
+      this.#report(changes);
+      for (const change of changes.filter(({ key }) => vanished.has(key)))
+        for (const listener of this.listeners) listener.onVanished?.(change);
+    }
     for (const listener of this.listeners) listener.onLoad();
   }
 }

@@ -76,9 +76,10 @@ export class ControllerInputs {
     return [...this.#slots.keys()];
   }
 
+  /** A slot that is in doubt stays until a later call, since no other worker can tell what vanished from it. */
   keepOnly(slots: ReadonlySet<number>): void {
     for (const [slot, subscriptions] of this.#slots) {
-      if (slots.has(slot)) continue;
+      if (slots.has(slot) || !subscriptions.every(({ isInDoubt }) => !isInDoubt)) continue;
       subscriptions.close();
       this.#slots.delete(slot);
       this.#arriving.delete(slot);
@@ -86,8 +87,8 @@ export class ControllerInputs {
   }
 
   close(): void {
-    this.keepOnly(new Set());
-    this.#common.close();
+    for (const each of [this.#common, ...this.#slots.values()]) each.close();
+    this.#slots.clear();
   }
 
   get hasVerdicts(): boolean {
@@ -156,9 +157,18 @@ export class ControllerInputs {
         return {
           onChange: (change) => this.#onChange(input, source, slot, change),
           onLoad: () => this.listener?.onGap(slot),
+          onVanished: (change) => slot !== undefined && this.#passOn(input, change),
         };
       },
     );
+  }
+
+  /** After a wipe the slot may have another owner, who never had the object. */
+  #passOn(input: Input, change: StoreChange): void {
+    const { name: controller, outbox, errands } = this.#definition;
+    for (const key of this.#router.keysFor(input, change, this.#stores))
+      outbox.set(`enqueue ${key}`, { controller, key, reason: 'enqueue', dueAt: 0 });
+    errands.notify();
   }
 
   #onChange(input: Input, source: string, slot: number | undefined, stored: StoreChange): void {

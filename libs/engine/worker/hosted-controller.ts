@@ -163,7 +163,7 @@ export class HostedController {
   }
 
   async #workShift(tenure: Tenure | undefined, scope: AbortController): Promise<void> {
-    const { cache, logger } = this.#dependencies;
+    const { cache, logger, announce } = this.#dependencies;
     const stopping = this.#leaving.signal;
     if (!tenure) {
       const isStartable = (): boolean => this.inputs.hasVerdicts;
@@ -172,7 +172,7 @@ export class HostedController {
     }
     const shift = new Shift({ ...this.#dependencies, inputs: this.inputs }, () => tenure?.assertHeld(), scope);
     const ownership = tenure
-      ? new Ownership({ tenure, shift, inputs: this.inputs, logger, report: () => this.report, stopping })
+      ? new Ownership({ tenure, shift, inputs: this.inputs, logger, report: () => this.report, announce, stopping })
       : new Replica(shift, stopping, () => this.#replicaChanges.notify());
     this.#current = { shift, ownership };
     try {

@@ -12,6 +12,8 @@ export interface OwnershipDependencies {
   inputs: Pick<ControllerInputs, 'slots' | 'keepOnly'>;
   logger: Logger;
   report: () => ControllerReport;
+  /** The report has changed. */
+  announce: () => void;
   stopping: AbortSignal;
 }
 
@@ -93,7 +95,7 @@ export class Ownership {
       owner === tenure.memberId && !this.#owned.has(partition) ? [partition] : [],
     );
     const free = owners.flatMap((owner, partition) => (owner === null ? [partition] : []));
-    // Slots that are still cached need no load, and after a wipe only that cache knows what was deleted from them.
+    // Slots that are still cached from an earlier tenure need no load.
     const cached = free.filter((slot) => inputs.slots.includes(slot));
     const taken = [...new Set([...leftOver, ...cached, ...free])].slice(0, Math.max(0, share - kept.length));
     if (taken.length + released.length + leftOver.length > 0) {
@@ -144,7 +146,9 @@ export class Ownership {
     const inUse = owners.some((owner) => owner !== null) || this.#membersWith(controller, kind, mode).length > 0;
     const mismatch = inUse ? mismatchOf({ kind, mode }, own) : undefined;
     if (mismatch && !this.mismatch) this.#dependencies.logger.error({ cause: mismatch }, 'not running the controller');
+    const hasChanged = mismatch !== this.mismatch;
     this.mismatch = mismatch;
+    if (hasChanged) this.#dependencies.announce();
     return mismatch === undefined;
   }
 }
