@@ -50,7 +50,7 @@ test('a worker frees the objects of the slots that it gives away, and sweeps onl
   const seen = new Map<string, WeakRef<object>>();
   const bystander = `${name}-bystander`;
   const first = await start((manager) => {
-    add(manager).onChange('note', (key, map) => void (map && seen.set(key, new WeakRef(map))));
+    add(manager).onChange('note', (key, map) => map && void seen.set(key, new WeakRef(map)));
     manager.controller(bystander, ConfigMap, { namespace: namespaces[0] }).onChange('nothing', () => {});
   });
   await expect.poll(() => seen.size).toBe(keys.length);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { CachedSource } from '../../libs/engine/cache/cached-source.ts';
@@ -95,7 +96,7 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
       const upTo = history.filter((each) => each.id === cached.id && each.sequence <= sequence);
       const last = [...new Map(upTo.map((each) => [each.key, each])).values()];
       const wanted = last.filter(({ key, isDeleted }) => !isDeleted && cached.covers(key));
-      return String(wanted.map((each) => [each.key, each.sequence]).sort()) !== String(Object.entries(contents).sort());
+      return !isDeepStrictEqual(Object.fromEntries(wanted.map((each) => [each.key, each.sequence])), contents);
     });
     expect(wrong.length).toBe(0);
   });
