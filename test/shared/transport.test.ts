@@ -123,6 +123,9 @@ test('reuses its connections, until the client certificate changes', async () =>
   );
 
   for (let call = 0; call < 20; call++) expect((await transport.request(GET)).body).toBe('DNS:old');
+  for (const method of ['POST', 'PUT', 'PATCH', 'DELETE'] as const) {
+    for (let call = 0; call < 5; call++) await transport.request({ ...GET, method, body: '{}' });
+  }
   // A connection is free again only a moment after its answer was read.
   expect(connections).toBeLessThanOrEqual(2);
   await issue('client', 'new');

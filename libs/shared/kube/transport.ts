@@ -178,6 +178,8 @@ export class KubeTransport {
         },
         body,
         signal,
+        // undici would close the connection after a DELETE that has a body, and each of ours has.
+        reset: false,
         headersTimeout: ANSWER_TIMEOUT_MS,
         bodyTimeout: request.silenceMs ?? ANSWER_TIMEOUT_MS,
       });
