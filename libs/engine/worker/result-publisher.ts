@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { Counter, type Registry } from 'prom-client';
 import type { LogConnection } from '../../shared/log/connection.ts';
 import { encodeRun, resultSubject, type RunRecord } from '../../shared/log/results.ts';
@@ -6,7 +7,8 @@ import type { Logger } from '../../shared/process/logger.ts';
 
 const LARGEST_RECORD_BYTES = 2 * 2 ** 20;
 const HEADER_ALLOWANCE_BYTES = 256;
-const MOST_IN_FLIGHT = 4096;
+const MOST_UNSTORED = 4096;
+const GATHER_MS = 20;
 /** Even with the longest names, this many bare calls fit the smallest message that NATS allows by default. */
 const MOST_BARE_CALLS = 2000;
 const COMPLAINT_INTERVAL_MS = 60_000;
@@ -32,8 +34,11 @@ export class ResultPublisher {
   readonly #log: LogConnection;
   readonly #logger: Logger;
   readonly #lost: Counter;
-  readonly #inFlight = new Set<Promise<void>>();
-  #lastEncoding: Promise<unknown> = Promise.resolve();
+  readonly #waiting: RunRecord[] = [];
+  readonly #batches = new Set<Promise<unknown>>();
+  #unstored = 0;
+  #sending: Promise<void> | undefined;
+  #lastSent: Promise<unknown> = Promise.resolve();
   #complainedAt = -Infinity;
 
   constructor(log: LogConnection, logger: Logger, registry: Registry) {
@@ -48,30 +53,60 @@ export class ResultPublisher {
 
   publish(build: () => RunRecord): void {
     if (this.#log.link.aborted) return this.#countLoss('NATS is away');
-    if (this.#inFlight.size >= MOST_IN_FLIGHT) return this.#countLoss('NATS is not keeping up');
-    const task = this.#store(build)
-      .catch((error: unknown) => this.#countLoss(messageOf(error)))
-      .finally(() => this.#inFlight.delete(task));
-    this.#inFlight.add(task);
+    if (this.#unstored >= MOST_UNSTORED) return this.#countLoss('NATS is not keeping up');
+    try {
+      this.#waiting.push(build());
+    } catch (error) {
+      return this.#countLoss(messageOf(error));
+    }
+    this.#unstored++;
+    this.#sending ??= this.#sendWhileBusy();
   }
 
   async flush(): Promise<void> {
-    await Promise.all(this.#inFlight);
+    await Promise.all([this.#sendWaiting(), ...this.#batches]);
   }
 
-  async #store(build: () => RunRecord): Promise<void> {
-    const record = build();
-    // Compressing takes a while, and a later run of the key must not overtake this one.
-    const encoding = this.#lastEncoding.catch(() => {}).then(() => this.#encode(record));
-    this.#lastEncoding = encoding;
-    const { data, headers } = await encoding;
-    await this.#log.jetstream.publish(resultSubject(this.#log.names, record), data, { headers });
+  /** A lone record goes at once. A busy worker's go together, since a write to the socket costs more than a small run. */
+  async #sendWhileBusy(): Promise<void> {
+    do {
+      void this.#sendWaiting();
+      await delay(GATHER_MS);
+    } while (this.#waiting.length > 0);
+    this.#sending = undefined;
   }
 
-  async #encode(record: RunRecord): ReturnType<typeof encodeRun> {
+  #sendWaiting(): Promise<unknown> {
+    const records = this.#waiting.splice(0);
+    // Compressing takes a while, and a later run of a key must not overtake an earlier one.
+    const sent = this.#lastSent.then(() => this.#send(records));
+    this.#lastSent = sent;
+    const batch = sent
+      .then((answers) => Promise.all(answers))
+      .finally(() => {
+        this.#unstored -= records.length;
+        this.#batches.delete(batch);
+      });
+    this.#batches.add(batch);
+    return batch;
+  }
+
+  /** Resolves once the records are on their way, with a promise for each that ends when NATS has answered. None rejects. */
+  async #send(records: RunRecord[]): Promise<Promise<unknown>[]> {
+    const lose = (error: unknown): void => this.#countLoss(messageOf(error));
+    const encoded = await Promise.all(records.map((record) => this.#encode(record).catch(lose)));
+    return encoded
+      .filter((message) => message !== undefined)
+      .map((message) =>
+        this.#log.jetstream.publish(message.subject, message.data, { headers: message.headers }).catch(lose),
+      );
+  }
+
+  async #encode(record: RunRecord): Promise<Awaited<ReturnType<typeof encodeRun>> & { subject: string }> {
     const limit = Math.min(LARGEST_RECORD_BYTES, this.#log.maxPayload - HEADER_ALLOWANCE_BYTES);
     const whole = await encodeRun(record);
-    return whole.data.length <= limit ? whole : encodeRun(withoutContents(record));
+    const { data, headers } = whole.data.length <= limit ? whole : await encodeRun(withoutContents(record));
+    return { subject: resultSubject(this.#log.names, record), data, headers };
   }
 
   #countLoss(cause: string): void {
