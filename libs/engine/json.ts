@@ -9,6 +9,15 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** For what `JSON.parse` gave. immer's `freeze` allows for drafts, maps and classes, and takes several times as long. */
+export function freezeJson<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) for (const item of value) freezeJson(item);
+  // V8 compiles this very form of the loop to one that allocates nothing.
+  else for (const name in value) if (Object.prototype.hasOwnProperty.call(value, name)) freezeJson(value[name]);
+  return Object.freeze(value);
+}
+
 /** JSON with its keys in order, so that equal values have equal digests. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(value, (_name, each: unknown) =>

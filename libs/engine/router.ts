@@ -28,8 +28,8 @@ type MapKeys = (trigger: Trigger, object: StoredObject) => readonly string[];
 
 const SLICE_MS = 10;
 
-function mapKeysOf(mapping: Mapping, input: Input): MapKeys {
-  return ({ mapper }, object) => (mapper ? mapping.keysOf(input, mapper, object) : [keyOf(object.metadata)]);
+function mapKeysOf(mapping: () => Mapping, input: Input): MapKeys {
+  return ({ mapper }, object) => (mapper ? mapping().keysOf(input, mapper, object) : [keyOf(object.metadata)]);
 }
 
 export function triggersOf({ uses }: Input): Trigger[] {
@@ -63,12 +63,13 @@ export class Router {
     const { old, replaces } = stored;
     const displaced = replaces && old ? [{ type: 'delete', object: old } as const] : [];
     const triggers = triggersOf(input);
-    const mapping = this.#mapping(stores);
-    const mapKeys = mapKeysOf(mapping, input);
+    // Most changes meet no mapper, and need no snapshot.
+    let mapping: Mapping | undefined;
+    const mapKeys = mapKeysOf(() => (mapping ??= this.#mapping(stores)), input);
     const keys = [displaced, changeOf(stored) ?? []]
       .flat()
       .flatMap((change) => triggers.flatMap((each) => this.#keysOf(each, change, replaces, mapKeys, onRefusal)));
-    mapping.close();
+    mapping?.close();
     return new Set(keys);
   }
 
@@ -83,7 +84,7 @@ export class Router {
     const triggers = [...this.#definition.inputs].flatMap(([name, input]) => {
       const slots = [undefined, ...(input.isSharded ? stores.slots() : [])];
       const parts = [...new Set(slots.map((slot) => stores.open(input, name, slot).store))];
-      const mapKeys = mapKeysOf(mapping, input);
+      const mapKeys = mapKeysOf(() => mapping, input);
       return triggersOf(input).flatMap((trigger) => parts.map((store) => ({ trigger, store, mapKeys })));
     });
     let pauseAt = performance.now() + SLICE_MS;

@@ -1,7 +1,7 @@
-import { freeze } from 'immer';
 import { keyOf, type StoredObject } from '../../shared/kube/objects.ts';
 import type { SourceEvent, SourceState } from '../../shared/log/events.ts';
 import { millisecondsOf } from '../../shared/log/format.ts';
+import { freezeJson } from '../json.ts';
 
 export type Indexer = (object: StoredObject) => readonly string[];
 
@@ -69,7 +69,7 @@ export class SourceStore {
     switch (event.type) {
       case 'added':
       case 'modified': {
-        const { metadata } = freeze(event.object, true);
+        const { metadata } = freezeJson(event.object);
         this.resourceVersion = metadata.resourceVersion;
         return [this.#set(keyOf(metadata), event.object, metadata.resourceVersion)];
       }
