@@ -2,11 +2,13 @@ import { notes, printFigures, type Figure } from './report.ts';
 import { measureFanOut, measureLatency, measureWatches } from './scale/cluster.ts';
 import { measureCompaction } from './scale/compaction.ts';
 import { measureLoad } from './scale/load.ts';
+import { measureShards } from './scale/shards.ts';
 import { measureTraffic } from './scale/traffic.ts';
 
 const MEASURES = new Map<string, (sizes: [small: number, large: number]) => Promise<Figure[]>>([
   ['load', measureLoad],
   ['traffic', measureTraffic],
+  ['shards', measureShards],
   ['compaction', measureCompaction],
   ['latency', measureLatency],
   ['watches', measureWatches],

@@ -5,7 +5,8 @@ import { runInNewContext } from 'node:vm';
 import type { Manager } from '../../libs/engine/index.ts';
 import { Pod, WORK_LABEL } from './pod.ts';
 
-export const CONCURRENCY = 10;
+/** The default. */
+export const CONCURRENCY = 5;
 export const WAIT_MS = 20;
 
 /** What a worker says of itself on `BENCH_PORT`. A scrape of its metrics would cost too much to poll. */
@@ -23,11 +24,13 @@ export default function add(manager: Manager): void {
   manager
     .controller('pods', Pod, {
       concurrency: CONCURRENCY,
+      shardBy: process.env.BENCH_SHARD === undefined ? undefined : 'namespace',
       when: ({ type, object }) => {
-        if (type === 'generic') return process.env.BENCH_SWEEP !== undefined;
+        const hasWork = object.metadata.labels?.[WORK_LABEL] === 'wait';
+        if (type === 'generic') return hasWork || process.env.BENCH_SWEEP !== undefined;
         changes++;
         lastAt = Date.now();
-        return object.metadata.labels?.[WORK_LABEL] === 'wait';
+        return hasWork;
       },
     })
     .onChange('work', async (_key, pod) => {

@@ -26,8 +26,9 @@ export interface PodWorker extends SandboxService {
 }
 
 export interface WorkerOptions {
-  /** Without it, a sweep runs no key. */
+  /** Without it, a sweep runs only the keys that ask for work. */
   sweeps?: boolean;
+  isSharded?: boolean;
 }
 
 interface Parts {
@@ -85,14 +86,14 @@ export async function onStage<T>(objects: number, measure: (stage: Stage) => Pro
   }
 }
 
-export async function addWorker(stage: Stage, { sweeps }: WorkerOptions = {}): Promise<PodWorker> {
+export async function addWorker(stage: Stage, { sweeps, isSharded }: WorkerOptions = {}): Promise<PodWorker> {
   const port = await freePort();
   const service = await startService(stage.supervisor, 'reconcilers', {
     name: `worker-${stage.workers.length + 1}`,
     natsUrl: stage.nats.url,
     kubeconfig: stage.kubeconfig,
     args: CONTROLLERS,
-    env: { BENCH_PORT: String(port), BENCH_SWEEP: sweeps ? '1' : undefined },
+    env: { BENCH_PORT: String(port), BENCH_SWEEP: sweeps ? '1' : undefined, BENCH_SHARD: isSharded ? '1' : undefined },
   });
   const ask = async (path: string): Promise<Tally> =>
     (await fetch(`http://127.0.0.1:${port}${path}`)).json() as Promise<Tally>;
