@@ -71,20 +71,24 @@ describe.concurrent.for(VERSIONS)('history on $version', async ({ oldest }) => {
     }
   });
 
-  test('a read goes on after its consumer has expired, as at a breakpoint', async (context) => {
-    const { log, begin, put } = await drivenLog(context, nats.url);
-    await begin();
-    await put(...versions(1100));
-    const stream = log.names.stream('events');
-    const sequences = [];
-    for await (const { sequence } of (await openLiveArchive(log)).events()) {
-      if (sequences.push(sequence) > 1) continue;
-      for await (const { name } of log.manager.consumers.list(stream)) {
-        await log.manager.consumers.delete(stream, name).catch(() => {});
+  // From its second page on, a read has asked for the next already.
+  test.for([1, 1500])(
+    'a read goes on after its consumer has expired, as at a breakpoint: event %i',
+    async (restAt, context) => {
+      const { log, begin, put } = await drivenLog(context, nats.url);
+      await begin();
+      await put(...versions(3100));
+      const stream = log.names.stream('events');
+      const sequences = [];
+      for await (const { sequence } of (await openLiveArchive(log)).events()) {
+        if (sequences.push(sequence) !== restAt) continue;
+        for await (const { name } of log.manager.consumers.list(stream)) {
+          await log.manager.consumers.delete(stream, name).catch(() => {});
+        }
       }
-    }
-    context.expect(sequences).toEqual(Array.from({ length: 1101 }, (_, index) => index + 2));
-  });
+      context.expect(sequences).toEqual(Array.from({ length: 3101 }, (_, index) => index + 2));
+    },
+  );
 
   test('a read fails, and does not mislead, if compaction or forget overtakes it', async (context) => {
     const { log, begin, put, compact, forget } = await drivenLog(context, nats.url);

@@ -77,18 +77,23 @@ async function* throughOneConsumer(log: LogConnection, query: PageQuery): AsyncG
   });
   try {
     let delivered = 0;
-    for (let maxBytes = PAGE_BYTES; ;) {
-      const { messages, isLast } = await pull(log, stream, name, maxBytes);
+    let maxBytes = PAGE_BYTES;
+    for (let ahead: Promise<Page> | undefined, isFirst = true; ; isFirst = false) {
+      const { messages, isLast } = await (ahead ?? pull(log, stream, name, maxBytes));
       if (messages.some(({ ordinal }) => ordinal !== ++delivered)) {
         throw new ReadInterruptedError(stream, 'a message was lost');
       }
       const reached = messages.at(-1)?.sequence ?? 0;
       const wanted = reached > through ? messages.filter(({ sequence }) => sequence <= through) : messages;
-      if (wanted.length > 0) yield wanted;
-      if (reached >= Math.min(through, last.sequence)) return;
-      if (isLast) break;
+      const isDone = reached >= Math.min(through, last.sequence);
       // One message may be larger than a page.
       maxBytes = messages.length === 0 ? 2 * maxBytes : PAGE_BYTES;
+      // NATS reads the next page while the caller works on this one. Many searches end on their first.
+      ahead = isFirst || isDone || isLast ? undefined : pull(log, stream, name, maxBytes);
+      ahead?.catch(() => {});
+      if (wanted.length > 0) yield wanted;
+      if (isDone) return;
+      if (isLast) break;
     }
     // A consumer may be placed on a replica that lags. Stopping short is right only if the last message was removed.
     if (await getMessage(log, stream, last.sequence)) {
@@ -101,7 +106,7 @@ async function* throughOneConsumer(log: LogConnection, query: PageQuery): AsyncG
 }
 
 /**
- * Reads a stretch of a stream at the caller's pace, so that memory holds one page. The caller may rest for any time,
+ * Reads a stretch of a stream at the caller's pace, so that memory holds two pages. The caller may rest for any time,
  * as at a breakpoint: a read that has made progress goes on with a new consumer. It is for the caller to check that
  * the stream is still the same one.
  */
