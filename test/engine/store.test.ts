@@ -30,6 +30,21 @@ function usableSource(labelSelector?: string) {
   return cached;
 }
 
+test('nothing in a stored object can be changed, however deep it lies', () => {
+  const unfrozenIn = (value: unknown): unknown[] =>
+    typeof value === 'object' && value !== null
+      ? [...(Object.isFrozen(value) ? [] : [value]), ...Object.values(value).flatMap(unfrozenIn)]
+      : [];
+  const property = fc.property(fc.json(), (json) => {
+    const store = new SourceStore();
+    const spec = JSON.parse(`{"__proto__":[{"value":${json}}],"hasOwnProperty":{}}`) as unknown;
+    store.apply({ type: 'added', object: Object.assign(put('a/1', 1).object, { spec }) }, at(1));
+    expect(store.objects.get('a/1')?.object).toHaveProperty('spec');
+    expect(unfrozenIn(store.objects.get('a/1')?.object)).toEqual([]);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
 test('a view shows the store as it was when opened, by key, in full and by index', () => {
   const keys = ['a/1', 'a/2', 'b/1', 'b/2'];
   const byColour = (object: StoredObject) => [object.metadata.labels?.colour ?? ''];

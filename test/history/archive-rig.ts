@@ -22,9 +22,8 @@ export function mapOf(key: string, version: number, value = '', uid = key): Stor
   return map;
 }
 
-export async function storeRun(log: LogConnection, fields: Partial<RunRecord> & { id: string }) {
-  const { id, lastSequence: sequence } = await eventsState(log);
-  const record: RunRecord = {
+export function runOf(fields: Partial<RunRecord> & { id: string }, id = 'log', sequence = 0): RunRecord {
+  return {
     controller: 'maps',
     kind: ConfigMap,
     codeVersion: 'test',
@@ -44,6 +43,11 @@ export async function storeRun(log: LogConnection, fields: Partial<RunRecord> & 
     outcome: { result: 'success' },
     ...fields,
   };
+}
+
+export async function storeRun(log: LogConnection, fields: Partial<RunRecord> & { id: string }) {
+  const { id, lastSequence: sequence } = await eventsState(log);
+  const record = runOf(fields, id, sequence);
   const { data, headers } = await encodeRun(record);
   await log.jetstream.publish(resultSubject(log.names, record), data, { headers });
 }

@@ -19,7 +19,7 @@ import type {
 } from '../api/client.ts';
 import { TerminalError } from '../api/errors.ts';
 import type { Kind, KubeObject } from '../api/kinds.ts';
-import { isSameJson } from '../json.ts';
+import { freezeJson, isSameJson } from '../json.ts';
 import type { ApiCall, Caller } from './call.ts';
 
 const PATCH_TYPES = {
@@ -131,7 +131,7 @@ export class KubeClient {
     const { namespace, limit } = options;
     const query = { ...selectionOf(options), limit, continue: options.continue };
     const { body } = await this.#caller({ verb: 'list', target: { apiVersion, kind, namespace }, query });
-    return freeze(pageOf({ apiVersion, kind }, JSON.parse(body) as WireList), true);
+    return freezeJson(pageOf({ apiVersion, kind }, JSON.parse(body) as WireList));
   }
 
   async create(object: KubeObject, { dryRun }: SubresourceOptions = {}): Promise<StoredObject> {
@@ -201,7 +201,7 @@ export class KubeClient {
     const query = { watch: true, allowWatchBookmarks: true, timeoutSeconds, resourceVersion, ...selectionOf(options) };
     try {
       const { lines } = await this.#caller({ verb: 'watch', target: { apiVersion, kind, namespace }, query, signal });
-      if (lines) for await (const event of eventsOf(lines)) yield freeze(event, true);
+      if (lines) for await (const event of eventsOf(lines)) yield freezeJson(event);
     } catch (error) {
       if (!signal?.aborted) throw error;
     }
@@ -247,6 +247,6 @@ export class KubeClient {
 
   async #object(call: ApiCall): Promise<StoredObject> {
     const { parsed, body } = await this.#caller(call);
-    return freeze((parsed ?? JSON.parse(body)) as StoredObject, true);
+    return freezeJson((parsed ?? JSON.parse(body)) as StoredObject);
   }
 }
