@@ -37,7 +37,7 @@ export class ResultPublisher {
   readonly #waiting: RunRecord[] = [];
   readonly #batches = new Set<Promise<unknown>>();
   #unstored = 0;
-  #sending: Promise<void> | undefined;
+  #isBusy = false;
   #lastSent: Promise<unknown> = Promise.resolve();
   #complainedAt = -Infinity;
 
@@ -60,7 +60,7 @@ export class ResultPublisher {
       return this.#countLoss(messageOf(error));
     }
     this.#unstored++;
-    this.#sending ??= this.#sendWhileBusy();
+    if (!this.#isBusy) void this.#sendWhileBusy();
   }
 
   async flush(): Promise<void> {
@@ -69,11 +69,12 @@ export class ResultPublisher {
 
   /** A lone record goes at once. A busy worker's go together, since a write to the socket costs more than a small run. */
   async #sendWhileBusy(): Promise<void> {
+    this.#isBusy = true;
     do {
       void this.#sendWaiting();
       await delay(GATHER_MS);
     } while (this.#waiting.length > 0);
-    this.#sending = undefined;
+    this.#isBusy = false;
   }
 
   #sendWaiting(): Promise<unknown> {
