@@ -13,6 +13,8 @@ export interface NatsOptions {
 }
 
 export interface SandboxNats {
+  /** As a stream names its leader. */
+  readonly name: string;
   readonly url: string;
   readonly port: number;
   readonly storeDirectory: string;
@@ -30,18 +32,34 @@ const MIB = 1024 ** 2;
 // Streams reserve their whole size limit, and the default allowance depends on the free disk space.
 const MAX_FILE_STORE_BYTES = 8 * 1024 * MIB;
 
-export async function startNats(supervisor: Supervisor, options: NatsOptions = {}): Promise<SandboxNats> {
+export function startNats(supervisor: Supervisor, options: NatsOptions = {}): Promise<SandboxNats> {
+  return startServer(supervisor, options, {});
+}
+
+/** Three servers that form one JetStream cluster. They may still be electing a leader. */
+export async function startNatsCluster(supervisor: Supervisor, options: NatsOptions = {}): Promise<SandboxNats[]> {
+  const addresses = await Promise.all([1, 2, 3].map(async () => `127.0.0.1:${await freePort()}`));
+  const routes = addresses.map((address) => `nats://${address}`);
+  // A client keeps to the addresses that it was given, which may be those of relays.
+  const cluster = { name: 'sandbox', routes, no_advertise: true };
+  return Promise.all(addresses.map((listen) => startServer(supervisor, options, { cluster: { ...cluster, listen } })));
+}
+
+async function startServer(supervisor: Supervisor, options: NatsOptions, moreConfig: object): Promise<SandboxNats> {
   const { oldest = false, maxPayloadBytes = 8 * MIB, say } = options;
   const program = await findTool(oldest ? 'nats-server-oldest' : 'nats-server', say);
   const port = await freePort();
+  const name = `nats-${port}`;
   const url = `nats://127.0.0.1:${port}`;
   const directory = await mkdtemp(join(supervisor.directory, 'nats-'));
   const storeDirectory = join(directory, 'store');
   const configFile = join(directory, 'nats.conf');
   const config = {
+    server_name: name,
     listen: `127.0.0.1:${port}`,
     max_payload: maxPayloadBytes,
     jetstream: { store_dir: storeDirectory, max_file_store: MAX_FILE_STORE_BYTES },
+    ...moreConfig,
   };
   await writeFile(configFile, JSON.stringify(config, null, 2));
 
@@ -54,6 +72,7 @@ export async function startNats(supervisor: Supervisor, options: NatsOptions = {
   await server.start();
 
   return {
+    name,
     url,
     port,
     storeDirectory,

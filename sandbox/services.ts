@@ -14,6 +14,8 @@ export interface ServiceOptions {
   kubeconfig: string | undefined;
   args?: string[];
   env?: NodeJS.ProcessEnv;
+  /** The `tidelog` of another build. */
+  cli?: string;
 }
 
 export interface SandboxService {
@@ -39,10 +41,10 @@ export function withoutOwnSettings(): NodeJS.ProcessEnv {
 export async function startService(
   supervisor: Supervisor,
   command: ServiceCommand,
-  { name, natsUrl, kubeconfig, args = [], env }: ServiceOptions,
+  { name, natsUrl, kubeconfig, args = [], env, cli = CLI_PATH }: ServiceOptions,
 ): Promise<SandboxService> {
   const address = `127.0.0.1:${await freePort()}`;
-  const child = supervisor.spawn(name, process.execPath, [CLI_PATH, command, '--health-addr', address, ...args], {
+  const child = supervisor.spawn(name, process.execPath, [cli, command, '--health-addr', address, ...args], {
     env: {
       ...withoutOwnSettings(),
       POD_NAME: name,

@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { describe, test } from 'vitest';
 import { ClusterConfigMap } from '../../libs/resources/cluster-config-map.ts';
 import { forEachLimited } from '../../libs/shared/process/tasks.ts';
+import { startNatsCluster } from '../../sandbox/nats.ts';
 import { connectTo, join as joinLog, VERSIONS } from '../shared/nats.ts';
 import { startRelay } from '../shared/relay.ts';
 import { ConfigMap, Namespace, unique, useCluster } from '../support/cluster.ts';
 import { startGate } from './gate.ts';
 import { fold, instanceFor, mapsIn, recorded, recordedNames, story } from './helpers.ts';
-import { startNatsCluster } from './replicas.ts';
 
 // Without the watch cache, compacting etcd is enough to expire a version. All lists here are paged.
 const cluster = await useCluster({ apiServerArgs: ['--watch-cache=false', '--feature-gates=WatchList=false'] });
@@ -44,7 +44,9 @@ describe.concurrent('the watcher', () => {
 
   test('loses nothing when the leader of three NATS servers is killed', async (context) => {
     const { expect } = context;
-    const { url, servers } = await startNatsCluster(context, cluster.supervisor);
+    const servers = await startNatsCluster(cluster.supervisor);
+    for (const server of servers) context.onTestFinished(() => server.kill());
+    const url = servers.map((server) => server.url).join(',');
     const [instance, maps] = [await instanceFor(context, cluster), await mapsIn(cluster, 'before', 'gone')];
     const watcher = instance.watcher({ natsUrl: url, replicas: '3' });
     context.onTestFinished(() => watcher.stop());
@@ -55,7 +57,7 @@ describe.concurrent('the watcher', () => {
 
     const { cluster: group } = await log.manager.streams.info('tidelog_EVENTS');
     expect(group?.replicas).toHaveLength(2);
-    await servers.find(({ name }) => name === group?.leader)?.child.kill();
+    await servers.find(({ name }) => name === group?.leader)?.kill();
     await Promise.all([maps.put('during'), maps.remove('gone')]);
     const changes = async () =>
       story(await recorded(log, maps.source))

@@ -1,0 +1,63 @@
+import type { Trace } from '../controllers/trace.ts';
+import { groupedBy, type Change, type History } from '../history.ts';
+import { combined, judgeEach, type Finding } from './finding.ts';
+
+/** The controllers that must hear of each kind's changes. */
+const READERS: Record<Change['kind'], string[]> = { note: ['witness', 'sharded-witness'], ticket: ['ticket'] };
+
+export function byKey<T extends Trace>(traces: T[]): Map<string, T[]> {
+  return groupedBy(traces, ({ controller, key }) => `${controller} ${key}`);
+}
+
+export function ofType<Type extends Trace['type']>(traces: Trace[], type: Type): Extract<Trace, { type: Type }>[] {
+  return traces.filter((trace): trace is Extract<Trace, { type: Type }> => trace.type === type);
+}
+
+/** Promise 2. Two runs of a key overlap if one of them acts again after the other has begun to. */
+export function oneRunAtATime({ traces }: Pick<History, 'traces'>): Finding {
+  return combined(
+    ...[...byKey(traces)].map(([key, steps]) => {
+      const successors = new Map<number, Trace>();
+      return judgeEach(steps, (step, index) => {
+        const previous = steps[index - 1];
+        if (previous && previous.run !== step.run) successors.set(previous.run, step);
+        const other = successors.get(step.run);
+        return (
+          other !== undefined &&
+          `${key}: a run on ${step.worker} acted at ${step.at}, after one on ${other.worker} at ${other.at}`
+        );
+      });
+    }),
+  );
+}
+
+/** Promise 3. Each confirmed change is followed by a run that sees it, or what came of it later. */
+export function atLeastOnce({
+  changes,
+  traces,
+  etcdRewinds,
+}: Pick<History, 'changes' | 'traces' | 'etcdRewinds'>): Finding {
+  const sightings = byKey(ofType(traces, 'saw'));
+  const changesOf = groupedBy(changes, ({ key }) => key);
+  const isMissedBy = (controller: string, change: Change): boolean => {
+    const later = changesOf.get(change.key)?.filter(({ revision }) => revision >= change.revision) ?? [];
+    const goneFrom = later.find(({ isDeletion }) => isDeletion)?.from ?? Infinity;
+    return !sightings
+      .get(`${controller} ${change.key}`)
+      ?.some(({ revision, at }) => (revision === null ? at > goneFrom : revision >= change.revision));
+  };
+  // If the log never had an object, it has no key to wake for its deletion.
+  const leavesNoTrace = ({ key, revision }: Change, controller: string): boolean =>
+    !sightings.get(`${controller} ${key}`)?.some((seen) => seen.revision !== null && seen.revision < revision + 1) &&
+    changesOf.get(key)?.at(-1)?.isDeletion === true;
+  const lasting = changes.filter(
+    (change) => change.answer && !etcdRewinds.some(({ from, to }) => change.from > from - 1000 && change.from < to),
+  );
+  return judgeEach(
+    lasting.flatMap((change) => READERS[change.kind].map((controller) => ({ change, controller }))),
+    ({ change, controller }) =>
+      isMissedBy(controller, change) &&
+      !leavesNoTrace(change, controller) &&
+      `${controller} ${change.key}: no run saw ${change.isDeletion ? 'the deletion' : `revision ${change.revision}`} of ${change.from}, or anything newer`,
+  );
+}

@@ -1,0 +1,68 @@
+import { ANCHORS } from '../controllers/kinds.ts';
+import type { Trace } from '../controllers/trace.ts';
+import type { History } from '../history.ts';
+import { combined, judgeEach, type Finding } from './finding.ts';
+import { byKey, ofType } from './runs.ts';
+
+/** A key waits this long for its own writes, and then runs regardless. */
+const OWN_WRITES_MS = 5000;
+
+/** Whether a worker died or lost its lease between two times, which no other worker can tell apart. */
+export type Crashed = (worker: string, from: number, to: number) => boolean;
+
+function whole(traces: Trace[]): Finding {
+  return judgeEach(ofType(traces, 'surveyed'), ({ controller, key, at, anchors, pair, stoodStill }) => {
+    const [first = 0, second = 0] = pair;
+    const run = `${controller} ${key} at ${at}`;
+    if (anchors !== ANCHORS) return `${run} saw ${anchors} of ${ANCHORS} anchors`;
+    if (second > first) return `${run} saw the second write of revision ${second}, and not the first`;
+    return !stoodStill && `${run} saw its snapshot change`;
+  });
+}
+
+function neverOlder(history: History): Finding {
+  const writtenAt = new Map(history.changes.map(({ revision, from }) => [revision, from]));
+  const mayBeUndone = (revision: number, at: number): boolean => history.mayBeUndone(writtenAt.get(revision) ?? 0, at);
+  const deleted = new Set(history.changes.filter(({ isDeletion }) => isDeletion).map(({ key }) => key));
+  const followers = judgeEach(
+    ofType(history.traces, 'followed'),
+    ({ note, cause, revision, at }) =>
+      (revision === null ? !deleted.has(note) : revision < cause) &&
+      !mayBeUndone(cause, at) &&
+      `follower ${note} at ${at} saw revision ${revision}, and its cause had seen ${cause}`,
+  );
+  const successions = [...byKey(ofType(history.traces, 'saw'))].map(([key, sightings]) => {
+    const seen = sightings.flatMap(({ revision, at }) => (revision === null ? [] : { revision, at }));
+    return judgeEach(seen, ({ revision, at }, index) => {
+      const before = seen[index - 1]?.revision ?? 0;
+      return (
+        revision < before && !mayBeUndone(before, at) && `${key} at ${at} saw revision ${revision}, after ${before}`
+      );
+    });
+  });
+  return combined(followers, ...successions);
+}
+
+function ownWrites(history: History, crashed: Crashed): Finding {
+  const tickets = history.traces.filter(({ controller }) => controller === 'ticket');
+  const pairs = [...byKey(tickets).values()].flatMap((traces) =>
+    traces.flatMap((next, index) => {
+      const write = traces[index - 1];
+      if (write?.type !== 'wrote' || write.receiptVersion === undefined || next.type !== 'saw') return [];
+      const isExcused = next.at - write.at >= OWN_WRITES_MS || history.mayBeUndone(write.at, next.at);
+      return isExcused ? [] : { write, wrote: write.receiptVersion, next };
+    }),
+  );
+  return judgeEach(
+    pairs,
+    ({ write, wrote, next: { key, at, worker, receiptVersion } }) =>
+      (receiptVersion ?? 0) < wrote &&
+      !crashed(write.worker, write.at, at) &&
+      `ticket ${key} on ${worker} at ${at} saw version ${receiptVersion} of its receipt, and had written ${wrote}`,
+  );
+}
+
+/** Promise 4. */
+export function oneSnapshot(history: History, crashed: Crashed): Finding {
+  return combined(whole(history.traces), neverOlder(history), ownWrites(history, crashed));
+}

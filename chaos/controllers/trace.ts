@@ -1,0 +1,30 @@
+import { appendFileSync } from 'node:fs';
+import type { Run } from 'tidelog';
+import { tick } from '../clock.ts';
+
+export type Sighting =
+  | { type: 'step' }
+  /** A null revision means that the key has no object, or one that is being deleted. */
+  | { type: 'saw'; revision: number | null; receiptVersion?: number | undefined }
+  | { type: 'surveyed'; anchors: number; pair: number[]; stoodStill: boolean }
+  | { type: 'followed'; note: string; cause: number; revision: number | null }
+  /** Without a version, the receipt was deleted. */
+  | { type: 'wrote'; ticket: string; receiptVersion?: number | undefined }
+  | { type: 'refunded'; ticket: string };
+
+export type Trace = Sighting & { controller: string; key: string; run: number; worker: string; at: number };
+
+const { CHAOS_TRACE_FILE: file = '', POD_NAME: worker = '' } = process.env;
+
+/**
+ * Gives a handler a way to tell the checkers what it saw, which owes nothing to Tidelog's own records. It is an effect,
+ * so a replay leaves no trace. An effect is refused once the worker has lost the key, so the worker still had the key
+ * at a time taken just before.
+ */
+export function tracer(controller: string, key: string, run: Run): (sighting: Sighting) => Promise<void> {
+  const id = run.random();
+  return (sighting) => {
+    const trace: Trace = { ...sighting, controller, key, run: id, worker, at: tick() };
+    return run.effect('trace', () => appendFileSync(file, `${JSON.stringify(trace)}\n`));
+  };
+}

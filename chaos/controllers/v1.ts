@@ -1,0 +1,3 @@
+import { controllersOf } from './all.ts';
+
+export default controllersOf('v1');

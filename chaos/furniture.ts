@@ -1,0 +1,72 @@
+import { manifest, type Client, type KubeObject } from '../libs/engine/index.ts';
+import { DEFAULT_INSTALL_NAMESPACE } from '../libs/resources/pod-statuses.ts';
+import { forEachLimited } from '../libs/shared/process/tasks.ts';
+import { comesTrue } from './clock.ts';
+import { ANCHORS, ConfigMap, DESKS, Namespace, PURPOSE, VAULT } from './controllers/kinds.ts';
+
+export const AssignMetadata = { apiVersion: 'mutations.gatekeeper.sh/v1', kind: 'AssignMetadata' };
+export const WebTier = { apiVersion: 'constraints.gatekeeper.sh/v1beta1', kind: 'WebTier' };
+
+/** The label of the namespaces that come, go and change. */
+export const TIER = 'tier';
+/** The name of a mutator that never changes, and of the label that it adds. */
+export const STANDING_MUTATOR = 'standing';
+export const CONSTRAINT = 'web-only';
+/** A namespace for what only takes up room. */
+export const CELLAR = 'cellar';
+
+const BELTS = 12;
+const DOOMED = 4;
+
+const TEMPLATE = {
+  apiVersion: 'templates.gatekeeper.sh/v1',
+  kind: 'ConstraintTemplate',
+  metadata: { name: 'webtier' },
+  spec: {
+    crd: { spec: { names: { kind: WebTier.kind } } },
+    targets: [
+      {
+        target: 'admission.k8s.gatekeeper.sh',
+        rego: 'package webtier\nviolation[{"msg": "not web"}] { input.review.object.metadata.labels.tier != "web" }',
+      },
+    ],
+  },
+};
+
+export function labelMutator(name: string, value: string): KubeObject {
+  const spec = { location: `metadata.labels.${name}`, parameters: { assign: { value } } };
+  return { ...AssignMetadata, metadata: { name }, spec } as KubeObject;
+}
+
+export function mapFor(
+  purpose: string,
+  namespace: string,
+  name: string,
+  data: Record<string, string> = {},
+): KubeObject {
+  return manifest(ConfigMap, { metadata: { namespace, name, labels: { [PURPOSE]: purpose } }, data });
+}
+
+/** Creates what is there before the services start, and stays. */
+export async function furnish(client: Client): Promise<void> {
+  for (const name of [DEFAULT_INSTALL_NAMESPACE, VAULT, CELLAR, ...DESKS])
+    await client.create({ ...Namespace, metadata: { name } });
+  const several = (purpose: string, namespace: string, length: number): KubeObject[] =>
+    Array.from({ length }, (_, index) => mapFor(purpose, namespace, `${purpose}-${index}`));
+  const objects = [
+    ...DESKS.flatMap((desk) => several('anchor', desk, ANCHORS)),
+    ...several('belt', 'default', BELTS),
+    ...several('doomed', 'default', DOOMED),
+    labelMutator(STANDING_MUTATOR, 'yes'),
+    TEMPLATE,
+  ];
+  await forEachLimited(objects, 16, (object) => client.create(object));
+}
+
+/** Its kind is there only once the services have made it from the template. */
+export async function addConstraint(client: Client): Promise<void> {
+  const spec = { enforcementAction: 'dryrun', match: { kinds: [{ apiGroups: [''], kinds: ['Namespace'] }] } };
+  const store = (): Promise<boolean> =>
+    client.apply({ ...WebTier, metadata: { name: CONSTRAINT }, spec }).then(Boolean);
+  if (!(await comesTrue(store, 120_000))) await store();
+}

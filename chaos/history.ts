@@ -1,0 +1,83 @@
+import { openSync, readFileSync } from 'node:fs';
+import { tick } from './clock.ts';
+import type { Trace } from './controllers/trace.ts';
+
+export interface Span {
+  from: number;
+  /** Infinity while it lasts. */
+  to: number;
+}
+
+/** A write of the workload to a note or a ticket. Revisions come from one counter, so they order all of them. */
+export interface Change {
+  kind: 'note' | 'ticket';
+  key: string;
+  revision: number;
+  isDeletion: boolean;
+  from: number;
+  /** Without it, the API server gave no answer, and the change may or may not have been made. */
+  answer?: { uid?: string | undefined };
+}
+
+export interface InjectedFault extends Span {
+  name: string;
+}
+
+/** What happened, by the account of everyone but Tidelog. */
+export class History {
+  readonly changes: Change[] = [];
+  readonly faults: InjectedFault[] = [];
+  /** From a snapshot until it had been restored. What was written in between never happened. */
+  readonly etcdRewinds: Span[] = [];
+  /** Likewise for NATS, where a wipe loses everything. */
+  readonly natsLosses: (Span & { isWipe: boolean })[] = [];
+  readonly #traces: Trace[] = [];
+  readonly #traceFile: number | undefined;
+  #unfinishedLine = '';
+
+  constructor(traceFile?: string) {
+    this.#traceFile = traceFile === undefined ? undefined : openSync(traceFile, 'r');
+  }
+
+  /** In the order of their times. */
+  get traces(): Trace[] {
+    if (this.#traceFile === undefined) return this.#traces;
+    const lines = (this.#unfinishedLine + readFileSync(this.#traceFile, 'utf8')).split('\n');
+    this.#unfinishedLine = lines.pop() ?? '';
+    for (const line of lines) this.#traces.push(JSON.parse(line) as Trace);
+    return this.#traces.sort((a, b) => a.at - b.at);
+  }
+
+  /** Whether a restore may rightly show, at `seenAt`, a state from before something written at `writtenAt`. */
+  mayBeUndone(writtenAt: number, seenAt: number): boolean {
+    const rewinds = [...this.etcdRewinds, ...this.natsLosses.filter(({ isWipe }) => !isWipe)];
+    return rewinds.some(({ from, to }) => writtenAt <= to && seenAt >= from);
+  }
+
+  toJSON(): object {
+    const { faults, etcdRewinds, natsLosses, changes } = this;
+    return { faults, etcdRewinds, natsLosses, changes };
+  }
+}
+
+/** Runs `act`, with its span in the list from the start. */
+export async function during<Noted extends Span>(
+  spans: Noted[],
+  fields: Omit<Noted, keyof Span>,
+  act: () => Promise<unknown>,
+): Promise<void> {
+  const span = { ...fields, from: tick(), to: Infinity } as Noted;
+  spans.push(span);
+  await act();
+  span.to = tick();
+}
+
+export function groupedBy<T>(items: Iterable<T>, nameOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const group = groups.get(nameOf(item)) ?? [];
+    groups.set(nameOf(item), group);
+    group.push(item);
+  }
+  return groups;
+}

@@ -1,0 +1,95 @@
+import * as api from './faults/api.ts';
+import type { Fault } from './faults/fault.ts';
+import * as nats from './faults/nats.ts';
+import { cutOff, kill, pause, roll } from './faults/services.ts';
+import { Random } from './random.ts';
+import { ROLES, type Role } from './world/pod.ts';
+import { NATS_SHAPES, type WorldOptions } from './world/world.ts';
+
+const NATS_FAULTS = {
+  'restart NATS': nats.restart,
+  'keep NATS down': nats.outage,
+  'wipe NATS': nats.wipe,
+  'restore NATS': nats.restore,
+  'fill EVENTS': nats.fillEvents,
+  'fill REQUEUES': nats.fillRequeues,
+  'leave NATS half open': nats.leaveHalfOpen,
+};
+
+const API_FAULTS = {
+  'restart the API server': api.restart,
+  'compact etcd': api.compactEtcd,
+  'restore etcd': api.restoreEtcd,
+  'answer 429': api.refuseWith(429),
+  'answer 500': api.refuseWith(500),
+  'leave the API half open': api.leaveHalfOpen,
+};
+
+const BLOWS = { kill, pause, 'cut off': cutOff };
+type Blow = keyof typeof BLOWS;
+
+const SERVICE_FAULTS = Object.fromEntries(
+  Object.entries(BLOWS).flatMap(([blow, against]) => ROLES.map((role) => [`${blow} ${role}`, against(role)])),
+) as Record<`${Blow} ${Role}`, Fault>;
+
+export const FAULTS = {
+  ...SERVICE_FAULTS,
+  'roll the user-workers': roll,
+  ...NATS_FAULTS,
+  'kill the NATS leader': nats.killLeader,
+  ...API_FAULTS,
+};
+
+export type FaultName = keyof typeof FAULTS;
+
+export interface Step {
+  fault: FaultName;
+  afterMs: number;
+  lastsMs: number;
+}
+
+/** Its lanes run side by side, each step after step. No two lanes of a round handle the same process. */
+export type Round = Step[][];
+
+export interface Plan extends Pick<WorldOptions, 'seed' | 'nats' | 'watchCache'> {
+  rounds: Round[];
+}
+
+const ROUNDS = 4;
+
+function namesOf<Table extends object>(table: Table): (keyof Table)[] {
+  return Object.keys(table) as (keyof Table)[];
+}
+
+/** What a seed does, and roughly when. Which pod is hit, and what it was doing, is left to the moment. */
+export function planOf(seed: number): Plan {
+  const random = new Random(seed, 'plan');
+  const shape = NATS_SHAPES[seed % NATS_SHAPES.length] ?? 'one server';
+  // From well within a lease to well past it.
+  const step = (fault: FaultName, latestMs: number): Step => ({
+    fault,
+    afterMs: random.between(500, latestMs),
+    lastsMs: random.between(2000, 9000),
+  });
+  const blowAt = (role: Role): Step => step(`${random.pick(namesOf(BLOWS))} ${role}`, 3000);
+
+  const drawn: FaultName[] = random.shuffled(namesOf(NATS_FAULTS)).slice(0, ROUNDS);
+  if (shape === 'three servers') drawn[random.below(ROUNDS)] = 'kill the NATS leader';
+  const apiFaults = random.shuffled(namesOf(API_FAULTS));
+  const rollingRound = random.below(ROUNDS);
+
+  const rounds = drawn.map((natsFault, round): Round => {
+    const [one = 'worker', other = 'audit'] = random.shuffled<Role>(['worker', 'aggregator', 'admission', 'audit']);
+    const userWorkers = round === rollingRound ? step('roll the user-workers', 3000) : blowAt('user-worker');
+    const natsLane = [step(natsFault, 12_000)];
+    const apiLane = [step(apiFaults[round] ?? 'answer 500', 12_000)];
+    // A restore would bring back the ballast, after the fault had taken it away.
+    const mustTakeTurns = natsFault === 'fill EVENTS' && apiLane[0]?.fault === 'restore etcd';
+    return [
+      random.shuffled([blowAt('watcher'), blowAt(one)]),
+      random.shuffled([userWorkers, blowAt(other)]),
+      ...(mustTakeTurns ? [[...natsLane, ...apiLane]] : [natsLane, apiLane]),
+    ];
+  });
+  return { seed, nats: shape, watchCache: seed % 4 !== 0, rounds };
+}

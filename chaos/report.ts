@@ -1,0 +1,17 @@
+import { styled, type Terminal } from '../cli/terminal.ts';
+import { truncate } from '../libs/shared/process/errors.ts';
+import { isUpheld, PROMISES, type Verdict } from './trial.ts';
+
+const MOST_SHOWN = 5;
+
+export function printVerdict(out: Terminal, verdict: Verdict): void {
+  const rows = PROMISES.map((name, index) => {
+    const { judged, violations } = verdict[name];
+    const failure = violations.length > 0 ? `BROKEN ${violations.length} times` : 'NOTHING TO JUDGE';
+    return [`${index + 1} ${name}`, String(judged), isUpheld(verdict[name]) ? 'kept' : styled('red', failure)];
+  });
+  out.table(['PROMISE', 'CHECKS', ''], rows);
+  for (const name of PROMISES)
+    for (const violation of verdict[name].violations.slice(0, MOST_SHOWN))
+      out.line(`${name}: ${truncate(violation, 400)}`);
+}

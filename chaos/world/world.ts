@@ -1,0 +1,136 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { liveCaller } from '../../libs/engine/client/call.ts';
+import { KubeClient } from '../../libs/engine/client/kube-client.ts';
+import type { Client } from '../../libs/engine/index.ts';
+import { BUILT_IN_CRDS } from '../../libs/resources/crds.ts';
+import { installCrds } from '../../libs/resources/install.ts';
+import { Discovery } from '../../libs/shared/kube/discovery.ts';
+import { KubeTransport } from '../../libs/shared/kube/transport.ts';
+import { LogConnection } from '../../libs/shared/log/connection.ts';
+import { logSettings } from '../../libs/shared/log/settings.ts';
+import { resolveSettings } from '../../libs/shared/process/settings.ts';
+import { startCluster, type SandboxCluster } from '../../sandbox/cluster.ts';
+import { startNats, startNatsCluster, type SandboxNats } from '../../sandbox/nats.ts';
+import { withoutOwnSettings } from '../../sandbox/services.ts';
+import type { Child, Supervisor } from '../../sandbox/supervisor.ts';
+import { findTool, type Say } from '../../sandbox/tools/index.ts';
+import { Ticket, type Version } from '../controllers/kinds.ts';
+import { Random } from '../random.ts';
+import { ApiFront } from './api-front.ts';
+import { Pod, ROLES, type PodSurroundings, type Role } from './pod.ts';
+
+export const NATS_SHAPES = ['one server', 'three servers', 'one server of 2.10'] as const;
+
+export interface WorldOptions {
+  seed: number;
+  nats: (typeof NATS_SHAPES)[number];
+  /** Without its watch cache, the API server lists by pages, and a compaction of etcd expires watches. */
+  watchCache: boolean;
+  cli: string;
+  watcherArgs: string[];
+  say: Say;
+}
+
+const REPLICAS: Record<Role, number> = {
+  watcher: 2,
+  worker: 2,
+  'user-worker': 3,
+  aggregator: 1,
+  admission: 2,
+  audit: 1,
+};
+
+/** A cluster, NATS and every service, all on loopback. The runner's own connections pass through no link. */
+export class World {
+  readonly supervisor: Supervisor;
+  readonly cluster: SandboxCluster;
+  readonly nats: SandboxNats[];
+  readonly front: ApiFront;
+  readonly transport: KubeTransport;
+  readonly client: Client;
+  readonly traceFile: string;
+  /** Every pod there has been. */
+  readonly everyPod: Pod[] = [];
+  /** What a user's worker runs if it is started now. */
+  version: Version = 'v1';
+  readonly #surroundings: PodSurroundings;
+  #started = 0;
+
+  private constructor(parts: Pick<World, 'cluster' | 'nats' | 'transport'>, surroundings: PodSurroundings) {
+    const { transport } = parts;
+    this.cluster = parts.cluster;
+    this.nats = parts.nats;
+    this.transport = transport;
+    this.client = new KubeClient(liveCaller({ transport, discovery: new Discovery(transport) }), 'chaos').client;
+    this.supervisor = surroundings.supervisor;
+    this.front = surroundings.front;
+    this.traceFile = surroundings.traceFile;
+    this.#surroundings = surroundings;
+  }
+
+  /** Without the services, so that the cluster can be furnished first. */
+  static async start(supervisor: Supervisor, options: WorldOptions): Promise<World> {
+    const { seed, cli, say } = options;
+    await findTool('opa', say);
+    const cluster = await startCluster(supervisor, { say, apiServerArgs: [`--watch-cache=${options.watchCache}`] });
+    const nats =
+      options.nats === 'three servers'
+        ? await startNatsCluster(supervisor, { say })
+        : [await startNats(supervisor, { say, oldest: options.nats === 'one server of 2.10' })];
+    const { kubeconfig } = cluster;
+    const transport = await KubeTransport.open({ kubeconfig, context: undefined }, { userAgent: 'chaos' });
+    await installCrds(transport, [...BUILT_IN_CRDS, Ticket.crd]);
+    const front = await ApiFront.start(cluster, new Random(seed, 'refusals'));
+    const traceFile = join(supervisor.directory, 'logs', 'handlers.jsonl');
+    await writeFile(traceFile, '');
+    const natsPorts = nats.map(({ port }) => port);
+    const watcherArgs = [`--replicas=${nats.length}`, ...options.watcherArgs];
+    return new World({ cluster, nats, transport }, { supervisor, cli, front, natsPorts, traceFile, watcherArgs });
+  }
+
+  get natsUrl(): string {
+    return this.nats.map(({ url }) => url).join(',');
+  }
+
+  /** Those that should be running. */
+  pods(role?: Role): Pod[] {
+    return this.everyPod.filter((pod) => !pod.isRetired && pod.role === (role ?? pod.role));
+  }
+
+  async startServices(): Promise<void> {
+    for (const role of ROLES) for (let count = 0; count < REPLICAS[role]; count++) await this.startPod(role);
+    await Promise.all(this.pods().map(({ service }) => service.ready()));
+  }
+
+  /** A pod that replaces another has a new name, and a container that restarts keeps its own. */
+  async startPod(role: Role, name = `${role}-${++this.#started}`): Promise<Pod> {
+    const pod = await Pod.start(role, name, this.version, this.#surroundings);
+    this.everyPod.push(pod);
+    return pod;
+  }
+
+  async withLog<T>(use: (log: LogConnection) => Promise<T>): Promise<T> {
+    const log = await LogConnection.open(resolveSettings(logSettings, { natsUrl: this.natsUrl }, {}), 'chaos');
+    return use(log).finally(() => log.close());
+  }
+
+  /** Runs a `tidelog` command to its end. */
+  async tidelog(args: string[], stdoutFile?: string): Promise<Child> {
+    const env = { ...withoutOwnSettings(), NATS_URL: this.natsUrl };
+    const argv = [this.#surroundings.cli, ...args];
+    const child = this.supervisor.spawn(`tidelog-${args[0]}`, process.execPath, argv, { env, stdoutFile });
+    await child.exited;
+    return child;
+  }
+
+  async stopServices(): Promise<void> {
+    await Promise.all(this.pods().map((pod) => pod.end('kill')));
+  }
+
+  async stop(): Promise<void> {
+    await this.stopServices();
+    this.front.close();
+    await this.transport.close();
+  }
+}
