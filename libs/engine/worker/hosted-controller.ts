@@ -8,11 +8,12 @@ import { restarting, scoped, sharedAbortController, sleep, together, whenAborted
 import { ControllerInputs } from './controller-inputs.ts';
 import { runErrands } from './errands.ts';
 import type { ControllerReading } from './metrics.ts';
+import { OwnWrites } from './own-writes.ts';
 import { Ownership } from './ownership.ts';
 import { Replica } from './replica.ts';
 import { Shift, type ShiftDependencies } from './shift.ts';
 
-export interface HostDependencies extends Omit<ShiftDependencies, 'inputs'> {
+export interface HostDependencies extends Omit<ShiftDependencies, 'inputs' | 'ownWrites'> {
   stopping: AbortSignal;
   shutdownTimeoutMs: number;
   /** The member's report has changed. */
@@ -23,6 +24,7 @@ export interface HostDependencies extends Omit<ShiftDependencies, 'inputs'> {
 export class HostedController {
   readonly inputs: ControllerInputs;
   readonly #dependencies: HostDependencies;
+  readonly #ownWrites: OwnWrites;
   /** Aborts when the process is stopping, or the controller was taken away. */
   readonly #leaving = sharedAbortController();
   readonly #closed = new AbortController();
@@ -36,6 +38,7 @@ export class HostedController {
     const { definition, cache, logger, stopping, announce } = dependencies;
     this.#dependencies = dependencies;
     this.inputs = new ControllerInputs(definition, cache, logger);
+    this.#ownWrites = new OwnWrites(this.inputs, cache);
     definition.host = {
       snapshot: () => this.inputs.snapshot(),
       onRedefined: () => {
@@ -170,7 +173,7 @@ export class HostedController {
       await scoped([scope.signal, stopping], ({ signal }) => cache.changes.until(isStartable, signal)).catch(() => {});
       if (stopping.aborted) return;
     }
-    const shift = new Shift({ ...this.#dependencies, inputs: this.inputs }, () => tenure?.assertHeld(), scope);
+    const shift = new Shift({ ...this.#dependencies, inputs: this.inputs, ownWrites: this.#ownWrites }, () => tenure?.assertHeld(), scope);
     const ownership = tenure
       ? new Ownership({ tenure, shift, inputs: this.inputs, logger, report: () => this.report, announce, stopping })
       : new Replica(shift, stopping, () => this.#replicaChanges.notify());

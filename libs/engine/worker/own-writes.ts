@@ -1,7 +1,11 @@
 import { groupKindOf, isVersionAtLeast, splitKey } from '../../shared/kube/objects.ts';
 import { compileSelector } from '../../shared/kube/selectors.ts';
 import type { CachedSource } from '../cache/cached-source.ts';
+import type { LogCache } from '../cache/log-cache.ts';
 import type { Write } from '../run/journal.ts';
+import type { ControllerInputs } from './controller-inputs.ts';
+
+const OWN_WRITES_WAIT_MS = 5000;
 
 type Condition = () => boolean;
 
@@ -41,4 +45,39 @@ export function ownWritesTest(sources: CachedSource[], writes: Write[]): Conditi
     while (unmet.at(-1)?.()) unmet.pop();
     return unmet.length === 0;
   };
+}
+
+/**
+ * The writes of each key's last run, until the cache has passed them. They outlive a shift: a lost connection ends one
+ * just when the log falls behind, and the next begins with a sweep.
+ */
+export class OwnWrites {
+  readonly #inputs: ControllerInputs;
+  readonly #cache: LogCache;
+  readonly #unseen = new Map<string, { writes: Write[]; waitUntil: number }>();
+
+  constructor(inputs: ControllerInputs, cache: LogCache) {
+    this.#inputs = inputs;
+    this.#cache = cache;
+  }
+
+  /** Those whose wait is not over. */
+  get unseenKeys(): string[] {
+    for (const [key, { waitUntil }] of this.#unseen) if (waitUntil < performance.now()) this.#unseen.delete(key);
+    return [...this.#unseen.keys()];
+  }
+
+  note(key: string, writes: Write[]): void {
+    if (writes.length > 0) this.#unseen.set(key, { writes, waitUntil: performance.now() + OWN_WRITES_WAIT_MS });
+  }
+
+  /** Resolves with false if the wait ran out. */
+  async reachCache(key: string, signal: AbortSignal): Promise<boolean> {
+    const unseen = this.#unseen.get(key);
+    if (!unseen) return true;
+    const hasPassed = ownWritesTest(this.#inputs.sourcesOf(key), unseen.writes);
+    const seen = await this.#cache.changes.until(hasPassed, signal, Math.ceil(unseen.waitUntil - performance.now()));
+    this.#unseen.delete(key);
+    return seen;
+  }
 }

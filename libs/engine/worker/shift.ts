@@ -12,7 +12,7 @@ import type { Runner, RunResult } from '../run/runner.ts';
 import type { ControllerInputs } from './controller-inputs.ts';
 import type { EventRecorder } from './event-recorder.ts';
 import type { ControllerMetrics } from './metrics.ts';
-import { ownWritesTest } from './own-writes.ts';
+import type { OwnWrites } from './own-writes.ts';
 import { ReplicaRequeues } from './replica-requeues.ts';
 import { RequeueStore } from './requeue-store.ts';
 import type { ResultPublisher } from './result-publisher.ts';
@@ -21,6 +21,7 @@ import { WorkQueue, type Work } from './work-queue.ts';
 export interface ShiftDependencies {
   definition: ControllerDefinition;
   inputs: ControllerInputs;
+  ownWrites: OwnWrites;
   metrics: ControllerMetrics;
   logger: Logger;
   log: LogConnection;
@@ -31,8 +32,6 @@ export interface ShiftDependencies {
   workerName: string;
   resyncMs: number;
 }
-
-const OWN_WRITES_WAIT_MS = 5000;
 
 /**
  * One controller's work on one worker, for the partitions that it is given. A shift keeps nothing that is not also in
@@ -134,6 +133,9 @@ export class Shift {
     await this.#dependencies.inputs.load(partitions, signal);
     await this.#requeues.take(partitions, signal);
     await this.#dependencies.cache.catchUp(signal);
+    for (const key of this.#dependencies.ownWrites.unseenKeys) {
+      if (partitions.includes(this.#partitionOf(key)) && this.#queue.hold(key)) this.#track(this.#finish(key));
+    }
     for (const partition of partitions) {
       const held = this.#arriving.get(partition) ?? [];
       this.#arriving.delete(partition);
@@ -228,9 +230,11 @@ export class Shift {
     const snapshot = this.#dependencies.inputs.snapshot(work.key);
     if (!snapshot) throw new Error('a run was started before its sources were loaded');
     this.#running.set(work.key, performance.now());
-    const task = this.#work(work, snapshot)
-      .catch((error: unknown) => this.#scope.abort(error))
-      .finally(() => this.#tasks.delete(task));
+    this.#track(this.#work(work, snapshot));
+  }
+
+  #track(work: Promise<void>): void {
+    const task = work.catch((error: unknown) => this.#scope.abort(error)).finally(() => this.#tasks.delete(task));
     this.#tasks.add(task);
   }
 
@@ -257,6 +261,7 @@ export class Shift {
       assertOwned,
     });
 
+    this.#dependencies.ownWrites.note(key, result.writes);
     let { outcome } = result;
     try {
       assertOwned();
@@ -269,21 +274,14 @@ export class Shift {
     }
     this.#running.delete(key);
     this.#changes.notify();
-    await this.#finish(key, result);
+    await this.#finish(key, result.echoes);
   }
 
   /** The key stays busy, but holds no slot, until its next run could see what this one wrote. */
-  async #finish(key: string, { writes, echoes }: RunResult): Promise<void> {
-    const { inputs, cache } = this.#dependencies;
-    if (writes.length > 0) {
-      const seen = await cache.changes.until(
-        ownWritesTest(inputs.sourcesOf(key), writes),
-        this.#scope.signal,
-        OWN_WRITES_WAIT_MS,
-      );
-      if (!seen && this.#active.has(this.#partitionOf(key))) this.#missedOwnWrites.add(key);
-    }
-    this.#queue.finish(key, (cause) => cause.type === 'event' && echoes.has(`${cause.uid} ${cause.resourceVersion}`));
+  async #finish(key: string, echoes?: RunResult['echoes']): Promise<void> {
+    const seen = await this.#dependencies.ownWrites.reachCache(key, this.#scope.signal);
+    if (!seen && this.#active.has(this.#partitionOf(key))) this.#missedOwnWrites.add(key);
+    this.#queue.finish(key, (cause) => cause.type === 'event' && echoes?.has(`${cause.uid} ${cause.resourceVersion}`) === true);
     this.#changes.notify();
   }
 }
