@@ -1,4 +1,5 @@
 import { cp, rename, rm } from 'node:fs/promises';
+import { readStatus } from '../../libs/history/status.ts';
 import { isStreamFull } from '../../libs/shared/log/errors.ts';
 import { requeueFilter, storeRequeue } from '../../libs/shared/log/requeues.ts';
 import { comesTrue } from '../clock.ts';
@@ -61,8 +62,8 @@ export const fillEvents: Fault = async ({ world, last }) => {
   const { client } = world;
   const data = { ballast: 'x'.repeat(2 ** 19) };
   const isFull = async (): Promise<boolean> => {
-    const answers = await Promise.all(world.pods('watcher').map((pod) => pod.read('/readyz').catch(() => '')));
-    return answers.some((answer) => answer.includes('is full'));
+    const { sources } = await world.withLog((log) => readStatus(log, log.link));
+    return sources.some(({ cause }) => cause?.includes('do not fit'));
   };
   await insist('fill EVENTS', async () => {
     for (let index = 0; index < 2 * EVENTS_MIB + 2; index++)

@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import { keyOf, splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
 import { isSecretKind, redactSecret } from '../../libs/shared/kube/redaction.ts';
 import type { LogConnection } from '../../libs/shared/log/connection.ts';
@@ -15,11 +16,29 @@ import type { EventWriter } from './writer.ts';
 interface Version {
   uid: string;
   resourceVersion: string;
+  checksum: number;
+  /** What it takes up in the stream. */
+  bytes: number;
+}
+
+/** What the file store adds to a message, with its subject and the headers of a batch. */
+const STORAGE_BYTES = 200;
+
+/** Without the two fields that a list and a watch put in different places. */
+function checksumOf(object: StoredObject): number {
+  const { apiVersion, kind, ...content } = object;
+  return crc32(JSON.stringify(content));
+}
+
+function versionOf(object: StoredObject, encoded: Uint8Array): Version {
+  const { uid, resourceVersion } = object.metadata;
+  return { uid, resourceVersion, checksum: checksumOf(object), bytes: encoded.length + STORAGE_BYTES };
 }
 
 /**
  * One source as EVENTS has it, once the writer has caught up. It appends only what makes a difference, which is what
  * lets a relist be quiet. Versions are compared for equality alone: after etcd was restored, the truth is a lower one.
+ * A restored etcd also gives out the same versions again, so an equal one must have equal content too.
  */
 export class SourceLog {
   readonly id: string;
@@ -45,9 +64,13 @@ export class SourceLog {
     return this.#versions.size;
   }
 
+  has(key: string): boolean {
+    return this.#versions.has(key);
+  }
+
   /** Only after the fence: before it, another watcher could still add to what is read here. */
   async load(log: LogConnection): Promise<void> {
-    const stored = new Map<string, Version & { sequence: number }>();
+    const stored = new Map<string, { version: Version; sequence: number }>();
     await scan(log, {
       stream: log.names.stream('events'),
       filter: sourceFilter(log.names, this.id),
@@ -58,13 +81,13 @@ export class SourceLog {
         if (event.type === 'state') this.#marker = event;
         else if (event.type === 'deleted') stored.delete(keyOf(event));
         else if (event.type !== 'progress') {
-          const { uid, resourceVersion } = event.object.metadata;
-          stored.set(keyOf(event.object.metadata), { uid, resourceVersion, sequence: message.sequence });
+          const version = versionOf(event.object, message.data);
+          stored.set(keyOf(event.object.metadata), { version, sequence: message.sequence });
         }
       },
     });
-    for (const [key, { sequence, ...version }] of stored) {
-      if (sequence > (this.#marker?.base ?? 0)) this.#versions.set(key, version);
+    for (const [key, { sequence, version }] of stored) {
+      if (sequence > (this.#marker?.base ?? 0)) this.#keep(key, version);
     }
   }
 
@@ -72,11 +95,16 @@ export class SourceLog {
     const { uid, resourceVersion } = object.metadata;
     const key = keyOf(object.metadata);
     const known = this.#versions.get(key);
-    if (known?.uid === uid && known.resourceVersion === resourceVersion) return;
-    if (known && known.uid !== uid) await this.remove(key);
     const recorded = isSecretKind(this.source) ? redactSecret(object) : object;
-    await this.#append({ type: known?.uid === uid ? 'modified' : 'added', object: recorded });
-    this.#versions.set(key, { uid, resourceVersion });
+    const isSameObject = known?.uid === uid;
+    if (isSameObject && known.resourceVersion === resourceVersion && known.checksum === checksumOf(recorded)) return;
+    if (!isSameObject) await this.remove(key);
+    const event: SourceEvent = { type: isSameObject ? 'modified' : 'added', object: recorded };
+    const encoded = this.#writer.encode(event);
+    const version = versionOf(recorded, encoded);
+    this.#writer.room.check(this.id, version.bytes, isSameObject ? known.bytes : 0);
+    this.#keep(key, version);
+    await this.#writer.append(this.id, event, this.#signal, encoded);
     this.#reached = resourceVersion;
   }
 
@@ -85,6 +113,7 @@ export class SourceLog {
     if (!known) return;
     await this.#append({ type: 'deleted', ...splitKey(key), uid: known.uid, resourceVersion });
     this.#versions.delete(key);
+    this.#writer.room.count(this.id, -known.bytes);
   }
 
   async removeAllBut(kept: ReadonlySet<string>): Promise<void> {
@@ -113,6 +142,12 @@ export class SourceLog {
     await this.#writer.flush(this.id, this.#signal);
     await this.#append({ type: 'state', state: 'stopped', source: this.source, base: this.#writer.lastSequence });
     await this.#writer.flush(this.id, this.#signal);
+    this.#writer.room.release(this.id);
+  }
+
+  #keep(key: string, version: Version): void {
+    this.#writer.room.count(this.id, version.bytes - (this.#versions.get(key)?.bytes ?? 0));
+    this.#versions.set(key, version);
   }
 
   #append(event: SourceEvent): Promise<unknown> {

@@ -15,6 +15,7 @@ import {
   type Listed,
 } from '../../libs/shared/kube/listing.ts';
 import type { SourceReading, WatcherMetrics } from './metrics.ts';
+import { NoRoomError } from './room.ts';
 import type { SourceLog } from './source-log.ts';
 import { ObjectTooLargeError } from './writer.ts';
 
@@ -63,7 +64,7 @@ export class SourceRecorder {
 
   async run(signal: AbortSignal): Promise<never> {
     const backoff = new Backoff(100, 5000);
-    // Each attempt at an oversized object costs the API server a list.
+    // Each attempt at what is too large costs the API server a list.
     const slowBackoff = new Backoff(500, 30_000);
     for (;;) {
       const startedAt = performance.now();
@@ -77,7 +78,8 @@ export class SourceRecorder {
       const cause = truncate(messageOf(error), 1000);
       if (error instanceof RelistNeeded) this.#logger.info({ cause }, 'listing again');
       else if (await this.#log.mark('failed', { cause })) this.#logger.error({ cause }, 'source failed');
-      await sleep((error instanceof ObjectTooLargeError ? slowBackoff : backoff).next(), signal);
+      const isTooLarge = error instanceof ObjectTooLargeError || error instanceof NoRoomError;
+      await sleep((isTooLarge ? slowBackoff : backoff).next(), signal);
     }
   }
 
@@ -141,6 +143,12 @@ export class SourceRecorder {
     metrics.lists.inc({ source: this.#log.id });
     await this.#beginListing();
     const seen = new Set<string>();
+    // A list that has run out of room still goes on, to find the deletions that would make some.
+    let noRoom: NoRoomError | undefined;
+    const noteNoRoom = (error: unknown): void => {
+      if (!(error instanceof NoRoomError)) throw error;
+      noRoom = error;
+    };
     const list = this.#streamingWorks ? listByStreaming : listByPages;
     try {
       const listed = await list(transport, collection, {
@@ -148,11 +156,14 @@ export class SourceRecorder {
         signal,
         onObject: (object) => {
           this.#lastContactAt = performance.now();
-          seen.add(keyOf(object.metadata));
-          return this.#log.put(object);
+          const key = keyOf(object.metadata);
+          if (noRoom && !this.#log.has(key)) return Promise.resolve();
+          seen.add(key);
+          return this.#log.put(object).catch(noteNoRoom);
         },
       });
       await this.#log.removeAllBut(seen);
+      if (noRoom) throw noRoom;
       return listed;
     } catch (error) {
       if (!(error instanceof StreamingUnavailableError)) throw error;

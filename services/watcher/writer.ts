@@ -11,6 +11,7 @@ import { formatSize } from '../../libs/shared/process/units.ts';
 import { Bursts } from './bursts.ts';
 import { commit, HEADER_ALLOWANCE_BYTES, type OutgoingMessage } from './commit.ts';
 import type { WatcherMetrics } from './metrics.ts';
+import { Room } from './room.ts';
 
 export class ObjectTooLargeError extends Error {
   override readonly name: string = 'ObjectTooLargeError';
@@ -51,6 +52,7 @@ interface Lane {
  * read back before writing again.
  */
 export class EventWriter {
+  readonly room: Room;
   readonly #options: WriterOptions;
   /** In the order of their turns. */
   readonly #lanes = new Map<string, Lane>();
@@ -61,18 +63,24 @@ export class EventWriter {
   constructor(options: WriterOptions) {
     this.#options = options;
     this.#lastSequence = options.lastSequence;
+    this.room = new Room(options.wantedBytes);
   }
 
   get lastSequence(): number {
     return this.#lastSequence;
   }
 
-  /** The event is in line when this returns. The promise says when the source may go on. */
-  append(sourceId: string, event: LogEvent, signal: AbortSignal): Promise<unknown> {
-    signal.throwIfAborted();
-    const { log, metrics } = this.#options;
+  /** Throws if the event can never be stored. */
+  encode(event: LogEvent): Uint8Array {
     const data = encodeRecord(event);
     if ('object' in event) this.#checkSize(keyOf(event.object.metadata), data.length);
+    return data;
+  }
+
+  /** The event is in line when this returns. The promise says when the source may go on. */
+  append(sourceId: string, event: LogEvent, signal: AbortSignal, data = this.encode(event)): Promise<unknown> {
+    signal.throwIfAborted();
+    const { log, metrics } = this.#options;
     const lane = this.#lanes.get(sourceId) ?? { waiting: [], messages: 0, bytes: 0 };
     this.#lanes.set(sourceId, lane);
     lane.waiting.push({ subject: eventSubject(log.names, sourceId, event), data, final: isFinal(event) });

@@ -5,7 +5,7 @@ import { afterAll, expect, onTestFinished, test } from 'vitest';
 import type { Operation } from '../../libs/policy/patch.ts';
 import { freePort } from '../../sandbox/ports.ts';
 import { applyPatch, label, pod } from '../policy/helpers.ts';
-import { ConfigMap, useCluster } from '../support/cluster.ts';
+import { useCluster } from '../support/cluster.ts';
 import { startInstance, type TestInstance } from '../support/instance.ts';
 import { INSTALL_NAMESPACE, namespaceForPods, podNamed, policiesIn } from '../support/policies.ts';
 import { startFront } from './registration-pods.ts';
@@ -90,18 +90,22 @@ test('while EVENTS is full, a pod takes changes to its mutators from the API ser
   const instance = await startInstance(cluster);
   const [first, second] = [label('first', '1'), label('second', '2')];
   await store(first);
-  instance.watcher({ eventsSize: '1Mi', record: 'v1/ConfigMap' });
+  instance.watcher({ eventsSize: '1Mi' });
   const admission = instance.admission({ certDir, relistInterval: '300ms' });
   await expect.poll(() => admission.readiness.describe().text).toMatch(/tracker\n[^]*log: followed/);
 
-  const namespace = await cluster.namespace();
-  onTestFinished(() => client.deleteCollection(ConfigMap, { namespace }).then(() => {}));
-  for (const name of 'abcdef')
-    await client.create({ ...ConfigMap, metadata: { namespace, name }, data: { a: 'a'.repeat(250_000) } });
+  // The watcher keeps its own objects from filling the stream. Compaction cannot remove these either.
+  const { jetstream, names } = instance.log;
+  let count = 0;
+  const add = (bytes: number) =>
+    jetstream
+      .publish(names.subject('events', 'ballast', 0, '_', count++), Buffer.alloc(bytes))
+      .then(Boolean, () => false);
+  for (const bytes of [100_000, 5000, 100, 0]) while (await add(bytes));
+  await remove(first);
   await expect
     .poll(async () => (await instance.status()).members.map(({ problem }) => problem).join())
     .toContain('is full');
-  await remove(first);
   await store(second);
   await expect.poll(() => labelsFrom(admission)).toEqual({ second: '2' });
 });

@@ -44,6 +44,28 @@ test('a key waits for its own write without holding a slot, runs after 5 s regar
   expect((second?.startedAt ?? 0) - (first?.startedAt ?? 0)).toBeGreaterThanOrEqual(5000);
 });
 
+test('a key still waits for its own write after the connection to NATS was lost', async () => {
+  const { instance, watcher, scene } = await start();
+  await scene.put('a');
+  let enqueue = (_key: string) => {};
+  const began: number[] = [];
+  await scene.worker((maps) => {
+    enqueue = (key) => maps.enqueue(key);
+    maps.onChange('write', async (key, _map, run) => {
+      if (key !== 'writer' || began.push(run.now()) > 1) return;
+      await run.client.create(scene.named('b'));
+      run.enqueue('writer');
+    });
+  });
+  await watcher.stop();
+  enqueue('writer');
+  await expect.poll(() => instance.runs({ key: 'writer' })).toHaveLength(1);
+  await instance.nats.kill();
+  await instance.nats.start();
+  await expect.poll(() => began).toHaveLength(2);
+  expect((began[1] ?? 0) - (began[0] ?? 0)).toBeGreaterThanOrEqual(5000);
+});
+
 test('a run whose requeues cannot be stored fails and is retried; one whose record cannot be stored is only counted', async () => {
   const { instance, watcher, scene } = await start();
   const { manager, names } = instance.log;

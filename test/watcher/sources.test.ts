@@ -143,6 +143,26 @@ describe.concurrent('a source', () => {
     expect(await recordedNames(tight.log, maps.source)).toEqual(['big']);
   });
 
+  test('fails alone while its objects do not fit into EVENTS, and heals once they do', async (context) => {
+    const { expect } = context;
+    const instance = await instanceFor(context, cluster);
+    const [maps, others] = [await mapsIn(cluster), await mapsIn(cluster)];
+    const fill = (names: string[]) => Promise.all(names.map((name) => maps.put(name, 'x'.repeat(100_000))));
+    const numbered = (stem: string, length: number) => Array.from({ length }, (_, index) => `${stem}-${index}`);
+    await fill(numbered('old', 15));
+    instance.watcher({ eventsSize: '1Mi' });
+    await instance.ask(maps.source, others.source);
+    expect((await instance.reaches(maps.source, 'failed')).cause).toMatch(/do not fit into the 1 MiB.*--events-size/);
+    await others.put('other', 'x'.repeat(50_000));
+    await expect.poll(() => recordedNames(instance.log, others.source)).toEqual(['other']);
+
+    // These are listed before the deletions that make room for them are found.
+    await fill(numbered('new', 5));
+    await Promise.all(numbered('old', 15).map((name) => maps.remove(name)));
+    await instance.reaches(maps.source, 'complete');
+    expect(await recordedNames(instance.log, maps.source)).toEqual(numbered('new', 5));
+  });
+
   test('is absent without its CRD, and follows the CRD in and out', async (context) => {
     const { expect } = context;
     const instance = await instanceFor(context, cluster);

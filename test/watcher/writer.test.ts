@@ -3,6 +3,7 @@ import { isLostRace } from '../../libs/shared/log/errors.ts';
 import { sourceTokenOf } from '../../libs/shared/log/events.ts';
 import { deleteMessage } from '../../libs/shared/log/streams.ts';
 import { startNats } from '../../sandbox/nats.ts';
+import { SourceLog } from '../../services/watcher/source-log.ts';
 import { connectTo, freshLog, MIB, PATIENCE, useSupervisor, VERSIONS } from '../shared/nats.ts';
 import { startRelay } from '../shared/relay.ts';
 import { eventsState, objectEvent, recorded, story, writerFor } from './helpers.ts';
@@ -24,6 +25,28 @@ describe.concurrent.for(VERSIONS)('the writer on $version', async ({ oldest }) =
     expect(isLostRace(await stale.start())).toBe(true);
     await rival.write('a', [objectEvent('next')]);
     expect(story(await recorded(log))).toEqual(['added rival', 'added next']);
+  });
+
+  test('records a version again if a restored etcd gave it out for other content, and only then', async (context) => {
+    const log = await freshLog(context, nats.url);
+    const { writer, start } = await writerFor(context, log);
+    void start();
+    const [apiVersion, kind] = ['v1', 'ConfigMap'];
+    const metadata = { namespace: 'default', name: 'a', uid: 'a', resourceVersion: '7' };
+    for (const object of [
+      { apiVersion, kind, metadata, data: { n: '12' } },
+      { kind, metadata, data: { n: '12' }, apiVersion },
+      { apiVersion, kind, metadata, data: { n: '21' } },
+    ]) {
+      const source = new SourceLog({ apiVersion, kind }, writer, log.link);
+      await source.load(log);
+      await source.put(object);
+      await writer.flush(source.id, log.link);
+    }
+    context.expect(await recorded(log)).toMatchObject([
+      { type: 'added', object: { data: { n: '12' } } },
+      { type: 'modified', object: { data: { n: '21' } } },
+    ]);
   });
 
   test('keeps order, in batches where the server has them', async (context) => {
