@@ -75,8 +75,13 @@ export class Workload {
       kind === 'note'
         ? mapFor('note', namespace, name, { revision: String(revision) })
         : manifest(Ticket, { metadata: { namespace, name }, spec: { revision, ripeAt } });
-    if (!isDeletion) change.answer = { uid: (await this.#client.apply(object)).metadata.uid };
-    else if (await this.#client.delete(object)) change.answer = {};
+    if (isDeletion) {
+      if (await this.#client.delete(object)) change.answer = {};
+      return;
+    }
+    const { uid, deletionTimestamp } = (await this.#client.apply(object)).metadata;
+    // A write to an object that waits for its finalizer does not bring it back.
+    Object.assign(change, { answer: { uid }, isDeletion: deletionTimestamp !== undefined });
   }
 
   #changeBusy(kind: Change['kind']): Promise<void> {

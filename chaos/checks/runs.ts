@@ -46,18 +46,19 @@ export function atLeastOnce({
       .get(`${controller} ${change.key}`)
       ?.some(({ revision, at }) => (revision === null ? at > goneFrom : revision >= change.revision));
   };
-  // If the log never had an object, it has no key to wake for its deletion.
-  const leavesNoTrace = ({ key, revision }: Change, controller: string): boolean =>
-    !sightings.get(`${controller} ${key}`)?.some((seen) => seen.revision !== null && seen.revision < revision + 1) &&
-    changesOf.get(key)?.at(-1)?.isDeletion === true;
   const lasting = changes.filter(
     (change) => change.answer && !etcdRewinds.some(({ from, to }) => change.from > from - 1000 && change.from < to),
   );
+  // An object that came and went while nobody watched leaves the controller with the truth, and nothing to wake it for.
+  const lastPuts = new Map(lasting.filter(({ isDeletion }) => !isDeletion).map(({ key, revision }) => [key, revision]));
+  const knowsItIsGone = (controller: string, key: string): boolean =>
+    (sightings.get(`${controller} ${key}`)?.at(-1)?.revision ?? null) === null &&
+    changesOf.get(key)?.some(({ isDeletion, revision }) => isDeletion && revision > (lastPuts.get(key) ?? 0)) === true;
   return judgeEach(
     lasting.flatMap((change) => READERS[change.kind].map((controller) => ({ change, controller }))),
     ({ change, controller }) =>
       isMissedBy(controller, change) &&
-      !leavesNoTrace(change, controller) &&
+      !knowsItIsGone(controller, change.key) &&
       `${controller} ${change.key}: no run saw ${change.isDeletion ? 'the deletion' : `revision ${change.revision}`} of ${change.from}, or anything newer`,
   );
 }
