@@ -17,9 +17,9 @@ function prefixOf(apiVersion: string): string {
   return `${groupOf(apiVersion) ? '/apis' : '/api'}/${apiVersion.split('/').map(segment).join('/')}`;
 }
 
-/** Refuses what would address something else once a server or proxy has cleaned the path. */
+/** Refuses what would address something else once a server or proxy has cleaned the path, and what has no UTF-8. */
 function segment(name: string): string {
-  if (name === '' || name === '.' || name === '..' || name.includes('/')) {
+  if (name === '' || name === '.' || name === '..' || /[/\p{Surrogate}]/u.test(name)) {
     throw new TypeError(`${JSON.stringify(name)} cannot be the name of anything in Kubernetes`);
   }
   return encodeURIComponent(name);

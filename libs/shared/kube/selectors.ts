@@ -58,10 +58,24 @@ function parseTerm(term: string): LabelRequirement {
   return { key: term, operator: 'Exists' };
 }
 
+/** Splits at the commas outside brackets, in one pass. */
+function termsOf(text: string): string[] {
+  const terms: string[] = [];
+  let start = 0;
+  let isInList = false;
+  for (const { 0: sign, index } of text.matchAll(/[(),]/g)) {
+    if (sign !== ',') isInList = sign === '(';
+    else if (!isInList) {
+      terms.push(text.slice(start, index));
+      start = index + 1;
+    }
+  }
+  return [...terms, text.slice(start)];
+}
+
 function requirementsOf(input: SelectorInput): LabelRequirement[] {
   if (typeof input === 'string') {
-    // A comma separates terms unless a closing bracket comes before the next opening one.
-    return input.trim() === '' ? [] : input.split(/,(?![^(]*\))/).map((term) => parseTerm(term.trim()));
+    return input.trim() === '' ? [] : termsOf(input).map((term) => parseTerm(term.trim()));
   }
   const unknown = Object.keys(input).find((field) => field !== 'matchLabels' && field !== 'matchExpressions');
   if (unknown !== undefined) {

@@ -11,6 +11,15 @@ export class NewerFormatError extends UserError {
   }
 }
 
+/** The message never quotes the record. */
+export class CorruptRecordError extends UserError {
+  override readonly name: string = 'CorruptRecordError';
+
+  constructor(subject: string, problem: string) {
+    super(`The record at ${subject} ${problem}, so it is damaged or Tidelog did not write it.`);
+  }
+}
+
 const decoder = new TextDecoder();
 
 export function encodeRecord(record: object, replacer?: (key: string, value: unknown) => unknown): Buffer {
@@ -19,7 +28,14 @@ export function encodeRecord(record: object, replacer?: (key: string, value: unk
 
 /** The type is a claim, not a check: an instance is one trust domain, and its records are written by Tidelog. */
 export function decodeRecord<T>(data: Uint8Array, subject: string): T {
-  const { v: version, ...record } = JSON.parse(decoder.decode(data)) as { v?: unknown };
+  let parsed: { v?: unknown } | null;
+  try {
+    parsed = JSON.parse(decoder.decode(data)) as typeof parsed;
+  } catch {
+    throw new CorruptRecordError(subject, 'is not JSON');
+  }
+  if (typeof parsed?.v !== 'number') throw new CorruptRecordError(subject, 'has no format version');
+  const { v: version, ...record } = parsed;
   if (version !== FORMAT_VERSION) throw new NewerFormatError(`The record at ${subject}`, version);
   return record as T;
 }

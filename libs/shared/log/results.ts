@@ -4,7 +4,7 @@ import { headers, type MsgHdrs } from '@nats-io/transport-node';
 import type { FailureStatus } from '../kube/errors.ts';
 import type { KindName } from '../kube/objects.ts';
 import type { LogConnection } from './connection.ts';
-import { decodeRecord, encodeRecord, type Position } from './format.ts';
+import { CorruptRecordError, decodeRecord, encodeRecord, type Position } from './format.ts';
 import { token, type LogNames } from './names.ts';
 import { scan, type LogMessage } from './reader.ts';
 import type { Requeue } from './requeues.ts';
@@ -149,6 +149,8 @@ export interface RunRecord {
 
 const ENCODING_HEADER = 'Content-Encoding';
 const COMPRESS_FROM_BYTES = 4096;
+/** Several times the largest record that a worker makes. */
+const LARGEST_UNPACKED_BYTES = 256 * 2 ** 20;
 const MARKS = 4096;
 const MANY = 'many';
 const compress = promisify(gzip);
@@ -182,9 +184,16 @@ export async function encodeRun(record: RunRecord): Promise<{ data: Uint8Array; 
   return { data: await compress(data, { level: 3 }), headers: encoding };
 }
 
-function jsonOf({ data, headers: stored }: LogMessage): Buffer {
-  if (stored?.get(ENCODING_HEADER) === 'gzip') return gunzipSync(data);
-  return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+function jsonOf({ subject, data, headers: stored }: LogMessage): Buffer {
+  if (stored?.get(ENCODING_HEADER) !== 'gzip') return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+  try {
+    return gunzipSync(data, { maxOutputLength: LARGEST_UNPACKED_BYTES });
+  } catch (error) {
+    throw new CorruptRecordError(
+      subject,
+      error instanceof RangeError ? 'unpacks to more than any run holds' : 'cannot be unpacked',
+    );
+  }
 }
 
 export function decodeRun(message: LogMessage): RunRecord {

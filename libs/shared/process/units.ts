@@ -3,6 +3,11 @@ import { UserError } from './errors.ts';
 const DURATION_UNITS: Record<string, number> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const SIZE_UNITS: Record<string, number> = { Ti: 2 ** 40, Gi: 2 ** 30, Mi: 2 ** 20, Ki: 2 ** 10 };
 
+function rounded(amount: number): number {
+  if (!Number.isFinite(amount)) throw new UserError('The number is too large.');
+  return Math.round(amount);
+}
+
 /** Reads `500ms`, `90s`, `1h30m` or `7d` as milliseconds. */
 export function parseDuration(text: string): number {
   if (text === '0') return 0;
@@ -11,14 +16,14 @@ export function parseDuration(text: string): number {
   for (const [, amount, unit = ''] of text.matchAll(/([\d.]+)([a-z]+)/g)) {
     totalMs += Number(amount) * (DURATION_UNITS[unit] ?? 0);
   }
-  return Math.round(totalMs);
+  return rounded(totalMs);
 }
 
 /** Reads `512Mi`, `2GiB` or a plain number as bytes. */
 export function parseSize(text: string): number {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)(?:([KMGT]i)B?)?$/.exec(text) ?? [];
   if (amount === undefined) throw new UserError('Give a size such as 512Mi or 2Gi.');
-  return Math.round(Number(amount) * (SIZE_UNITS[unit] ?? 1));
+  return rounded(Number(amount) * (SIZE_UNITS[unit] ?? 1));
 }
 
 function inLargestUnit(amount: number, units: Record<string, number>, smallest: string): [string, string] {
