@@ -102,9 +102,37 @@ export const eventSchema = z.object({
   event: z.discriminatedUnion('type', [
     z.object({ type: z.enum(['added', 'modified']), object: kind.extend({ metadata }) }),
     metadata.partial({ resourceVersion: true }).extend({ type: z.literal('deleted') }),
-    z.object({ type: z.literal('state'), state: z.string(), source, base: count }),
+    z.object({ type: z.literal('state'), state: z.string(), source, base: count, cause: z.string().optional() }),
     z.object({ type: z.literal('progress') }),
   ]),
+});
+
+/** A handler in plain JavaScript may have given anything that prints. */
+const printed = z.union([z.string(), z.number(), z.boolean()]).nullish();
+const target = kind.extend({ namespace: printed, name: printed, subresource: printed });
+const written = metadata.pick({ uid: true, resourceVersion: true }).partial({ resourceVersion: true });
+
+const cause = z.union([
+  z.object({
+    type: z.literal('event'),
+    change: z.string(),
+    source: z.string(),
+    key: z.string(),
+    uid: z.string(),
+    resourceVersion: z.string().optional(),
+    sequence: count,
+  }),
+  z.object({ type: z.literal('requeue'), reason: z.string(), run: z.string().optional() }),
+  z.object({ type: z.literal('sweep') }),
+]);
+
+const call = z.object({
+  verb: z.string(),
+  target,
+  code: z.number(),
+  failure: z.object({ message: printed }).optional(),
+  wrote: written.optional(),
+  wroteEach: z.array(written).optional(),
 });
 
 export const runSchema = z.object({
@@ -113,15 +141,20 @@ export const runSchema = z.object({
   kind,
   key: z.string(),
   worker: z.string(),
-  causes: z.array(z.object({ type: z.string() })),
-  snapshot: position.extend({ sources: z.record(z.string(), count) }),
+  codeVersion: printed,
+  causes: z.array(cause),
+  moreCauses: count.optional(),
+  attempt: count.optional(),
+  snapshot: position.extend({ sources: z.record(z.string(), count), slots: z.array(count).optional() }),
   startedAt: milliseconds,
   durationMs: z.number(),
   seed: z.string(),
-  calls: z.array(z.object({ verb: z.string(), target: kind, code: z.number() })),
-  effects: z.array(z.object({ name: z.string() })),
+  calls: z.array(call),
+  moreCalls: count.optional(),
+  effects: z.array(z.object({ name: z.string(), error: z.string().optional() })),
   requeues: z.array(z.object({ controller: z.string(), key: z.string(), delayMs: z.number() })),
-  events: z.array(z.object({ target: kind })),
+  events: z.array(z.object({ type: printed, reason: printed, message: printed, target })),
   logs: z.array(z.object({ level: z.string(), message: z.string() })),
+  withheld: z.enum(['sensitive', 'size']).optional(),
   outcome: z.object({ result: z.string(), error: z.string().optional() }),
 });

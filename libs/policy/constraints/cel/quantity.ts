@@ -20,7 +20,7 @@ const ONE = 10n ** 9n;
 const BILLIONTHS = '@billionths';
 
 /** Like Kubernetes, it rounds what is finer than a billionth away from zero. */
-function parseQuantity(text: string): bigint {
+export function parseQuantity(text: string): bigint {
   const parts = SYNTAX.exec(text);
   if (!parts) throw new Error('the string is not a quantity');
   const [, sign, whole = '', fraction = '', binary, decimal = '', exponent = '0'] = parts;
