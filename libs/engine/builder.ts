@@ -25,6 +25,7 @@ import { checkRequeue } from './run/run-context.ts';
 import { runStatusStep } from './run/status-step.ts';
 import { addGeneratingStep, type Generator } from './sets/generating.ts';
 
+const MOST_UNSTORED = 250_000;
 const READ_ONCE = new RunEndedError('this view of the cache was for one read');
 
 /** The untyped side of `Controller`. The types of its objects follow from a kind, which only the cluster vouches for. */
@@ -132,6 +133,11 @@ export class ControllerBuilder implements Record<keyof Controller<Kind>, unknown
     const [reason, dueAt] =
       delayMs > 0 ? (['timer', Date.now() + Math.ceil(delayMs)] as const) : (['enqueue', 0] as const);
     const waiting = outbox.get(`${reason} ${key}`);
+    if (!waiting && outbox.size >= MOST_UNSTORED) {
+      throw new Error(
+        `${MOST_UNSTORED} requeues of "${controller}" already wait to be stored; keysFrom waits for room`,
+      );
+    }
     if (dueAt <= (waiting?.dueAt ?? Infinity)) outbox.set(`${reason} ${key}`, { controller, key, reason, dueAt });
     errands.notify();
   }

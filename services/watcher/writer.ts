@@ -37,6 +37,16 @@ const BATCH_BYTES = 2 * 2 ** 20;
 const GATHER_MS = 40;
 const GATHERED_ENOUGH = 64;
 
+/** The API server takes 10,000 levels of nesting, which is more than the stack does. */
+function encodeEvent(event: LogEvent): Buffer {
+  try {
+    return encodeRecord(event);
+  } catch (error) {
+    if (!(error instanceof RangeError && 'object' in event)) throw error;
+    throw new ObjectTooLargeError(`${truncate(keyOf(event.object.metadata), 320)} is nested too deeply to be recorded`);
+  }
+}
+
 interface Lane {
   waiting: OutgoingMessage[];
   /** These count what is in flight too. */
@@ -72,7 +82,7 @@ export class EventWriter {
 
   /** Throws if the event can never be stored. */
   encode(event: LogEvent): Uint8Array {
-    const data = encodeRecord(event);
+    const data = encodeEvent(event);
     if ('object' in event) this.#checkSize(keyOf(event.object.metadata), data.length);
     return data;
   }

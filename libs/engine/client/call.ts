@@ -4,6 +4,7 @@ import { groupKindOf } from '../../shared/kube/objects.ts';
 import type { ApiAnswer, ApiRequest, KubeTransport, Query } from '../../shared/kube/transport.ts';
 import { silenceLimitMs } from '../../shared/kube/watch.ts';
 import type { CallTarget, Verb } from '../../shared/log/results.ts';
+import { HEAP_BYTES } from '../../shared/process/heap.ts';
 import type { Identity } from '../api/client.ts';
 import { TerminalError } from '../api/errors.ts';
 
@@ -36,6 +37,9 @@ export interface Cluster {
   transport: KubeTransport;
   discovery: Discovery;
 }
+
+/** The text of a list and the objects parsed from it take three or four times its size. */
+const LARGEST_LIST_BYTES = HEAP_BYTES / 4;
 
 const METHODS: Record<Verb, ApiRequest['method']> = {
   get: 'GET',
@@ -77,6 +81,7 @@ export function liveCaller({ transport, discovery }: Cluster, signal?: AbortSign
     try {
       const headers = as && { 'impersonate-user': as.user, 'impersonate-group': [...(as.groups ?? [])] };
       const request = { method: METHODS[verb], path, query, contentType, body, headers, signal, admit };
+      if (verb === 'list') return await transport.request({ ...request, mostBytes: LARGEST_LIST_BYTES });
       if (verb !== 'watch') return await transport.request(request);
       const silenceMs = silenceLimitMs(Number(query?.timeoutSeconds));
       const lines = await transport.lines({

@@ -104,6 +104,11 @@ export class Journal {
     this.#ownUid = ownUid;
   }
 
+  /** How much text it holds. */
+  get bytes(): number {
+    return this.withheld ? 0 : this.#bytes;
+  }
+
   /** The key's own object as the latest write left it, if there has been one since this was last asked. */
   takeSaved(): unknown {
     const saved = this.#saved;

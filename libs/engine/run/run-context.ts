@@ -13,6 +13,7 @@ import { KubeClient } from '../client/kube-client.ts';
 import { SetIdentity } from '../sets/identity.ts';
 import { SetApply, type SetTools } from '../sets/set-apply.ts';
 import { Journal } from './journal.ts';
+import { MOST_LOG_LINES, RunQuota } from './quota.ts';
 
 /** What answers a run's effects: the functions that the handler gave, or a record in their place. */
 export interface Effects {
@@ -122,6 +123,7 @@ export class RunContext {
   cleanup: Cleanup | undefined;
   readonly #inputs: RunInputs;
   readonly #scopes = new Map<string, Promise<boolean>>();
+  readonly #quota = new RunQuota();
   #draws = 0;
 
   constructor(inputs: RunInputs) {
@@ -131,6 +133,7 @@ export class RunContext {
     this.snapshot = inputs.snapshot;
     this.caller = async (call) => {
       inputs.admit();
+      this.#quota.spendCall();
       return recorded(call);
     };
     this.fieldManager = `tidelog.dev/${inputs.controller}`;
@@ -155,6 +158,14 @@ export class RunContext {
     return this.journal.withheld === 'sensitive';
   }
 
+  get hasTooManyRequeues(): boolean {
+    return this.#quota.hasRefusedRequeue;
+  }
+
+  get recordBytes(): number {
+    return this.journal.bytes + this.#quota.bytes;
+  }
+
   get setTools(): SetTools {
     const { namespace, isNamespaced, pace } = this.#inputs.sets;
     return {
@@ -173,6 +184,7 @@ export class RunContext {
   /** An effect that answers at once: a question to something that the process holds in memory. */
   consult<T>(name: string, ask: () => T): T {
     this.#inputs.admit();
+    this.#quota.spendCall();
     const end = this.journal.beginEffect(name);
     try {
       return recordAnswer(this.#inputs.effects.now(name, ask), end);
@@ -201,6 +213,7 @@ export class RunContext {
     checkRequeue(key, askedMs);
     const delayMs = Math.max(0, Math.ceil(askedMs));
     const controller = typeof other === 'string' ? other : other.name;
+    this.#quota.spendRequeue(controller, key);
     this.requeues.push({ controller, key, delayMs, dueAt: Date.now() + delayMs });
   }
 
@@ -210,6 +223,7 @@ export class RunContext {
     options: EffectOptions = {},
   ): Promise<T> {
     this.#inputs.admit();
+    this.#quota.spendCall();
     if (options.sensitive) this.journal.withhold('sensitive');
     const end = this.journal.beginEffect(name);
     try {
@@ -222,10 +236,17 @@ export class RunContext {
 
   #event(object: KubeObject, type: EventRecord['type'], reason: string, message: string): void {
     this.#inputs.admit();
-    this.events.push(eventOf(object, type, reason, message));
+    if (this.#quota.takesEvent()) this.events.push(eventOf(object, type, reason, message));
   }
 
   #log(level: LogLine['level'], message: string, fields?: Record<string, unknown>): void {
+    const line = this.#quota.countLine();
+    if (line <= MOST_LOG_LINES) this.#write(level, message, fields);
+    if (line === MOST_LOG_LINES + 1)
+      this.#write('warn', `one run may log ${MOST_LOG_LINES} lines; the rest are dropped`);
+  }
+
+  #write(level: LogLine['level'], message: string, fields?: Record<string, unknown>): void {
     const json = fields && fieldsAsJson(fields);
     if (!this.#inputs.signal.aborted) this.journal.log(level, message, json);
     this.#inputs.logger()[level]({ fields: json && (JSON.parse(json) as unknown) }, message);

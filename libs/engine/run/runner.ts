@@ -9,6 +9,7 @@ import { formatDuration } from '../../shared/process/units.ts';
 import { Allowances } from '../allowances.ts';
 import { RunEndedError } from '../api/errors.ts';
 import { kindId, type Snapshot } from '../cache/snapshot.ts';
+import { CallSlots } from '../client/call-slots.ts';
 import { liveCaller, type Cluster } from '../client/call.ts';
 import type { ControllerDefinition } from '../definition.ts';
 import type { AmbientRun } from './ambient.ts';
@@ -46,6 +47,8 @@ export interface RunResult {
   echoes: ReadonlySet<string>;
   /** Built on demand, so that the work of it does not delay the requeues. */
   record: (outcome: Outcome) => RunRecord;
+  /** About the size of the record. */
+  recordBytes: number;
 }
 
 /** All that a run meets besides its snapshot. */
@@ -175,6 +178,8 @@ export async function performRun(
   if (!isQuiet(outcome) || surroundings.logger.isLevelEnabled('debug'))
     logOutcome(logger(), outcome, request.attempt, failures);
   const { writes } = context.journal;
+  // What a runaway loop had asked for by the time it was stopped is not worth storing.
+  if (context.hasTooManyRequeues && outcome.result !== 'success') context.requeues.length = 0;
   return {
     id,
     controller: definition.name,
@@ -187,6 +192,7 @@ export async function performRun(
     events: interruption ? timeoutEvents(interruption, cleanup) : context.events,
     writes,
     echoes: echoesOf(definition, object, writes),
+    recordBytes: context.recordBytes,
     record: (finalOutcome) => ({
       id,
       controller: definition.name,
@@ -221,6 +227,7 @@ export class Runner {
   readonly #logger: Logger;
   readonly #current: AmbientRun;
   readonly #namespace: string;
+  readonly #callSlots = new WeakMap<ControllerDefinition, CallSlots>();
   readonly #setWrites = new Allowances(SET_BURST, SET_INTERVAL_MS);
 
   constructor(cluster: Cluster, logger: Logger, { ambient, namespace }: { ambient: AmbientRun; namespace: string }) {
@@ -246,6 +253,8 @@ export class Runner {
 
   run(definition: ControllerDefinition, request: RunRequest): Promise<RunResult> {
     const id = randomUUID();
+    const slots = this.#callSlots.get(definition) ?? new CallSlots(definition.concurrency);
+    this.#callSlots.set(definition, slots);
     return performRun(definition, request, {
       id,
       seed: id,
@@ -254,7 +263,7 @@ export class Runner {
       ambient: this.#current,
       logger: this.#logger,
       connect: (signal, admit) => ({
-        caller: liveCaller(this.#cluster, signal, admit),
+        caller: slots.limiting(liveCaller(this.#cluster, signal, admit)),
         effects: LIVE_EFFECTS,
         sets: this.#setsFor(signal),
       }),

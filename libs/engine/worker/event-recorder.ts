@@ -19,7 +19,8 @@ export class EventRecorder {
   readonly #workerName: string;
   readonly #allowances = new Allowances(BURST, REFILL_MS);
   #last: Promise<void> = Promise.resolve();
-  #waiting = 0;
+  /** By controller, so that one with many Events crowds out no other's. */
+  readonly #waiting = new Map<string, number>();
 
   constructor(cluster: Cluster, logger: Logger, workerName: string) {
     this.#client = new KubeClient(liveCaller(cluster), 'tidelog.dev/events');
@@ -28,15 +29,16 @@ export class EventRecorder {
   }
 
   record(controller: string, events: EventRecord[]): void {
+    const waiting = (): number => this.#waiting.get(controller) ?? 0;
     for (const event of events) {
       const about = event.target.uid || JSON.stringify(event.target);
-      if (this.#waiting >= MOST_WAITING || this.#allowances.spend(about, performance.now()) > 0) continue;
+      if (waiting() >= MOST_WAITING || this.#allowances.spend(about, performance.now()) > 0) continue;
       const time = new Date().toISOString();
-      this.#waiting++;
+      this.#waiting.set(controller, waiting() + 1);
       this.#last = this.#last
         .then(() => this.#write(controller, event, time))
         .catch((error: unknown) => this.#logger.warn({ controller, cause: messageOf(error) }, 'cannot record an Event'))
-        .finally(() => this.#waiting--);
+        .finally(() => this.#waiting.set(controller, waiting() - 1));
     }
   }
 

@@ -159,7 +159,8 @@ export class HostedController {
   }
 
   async #store(requeue: Requeue): Promise<unknown> {
-    const { definition, log } = this.#dependencies;
+    const { definition, log, room } = this.#dependencies;
+    await room.claim(requeue, !definition.everyReplica);
     if (!definition.everyReplica) return storeRequeue(log, requeue);
     await this.#replicaChanges.until(() => this.#current?.ownership.settled === true, this.#leaving.signal);
     return this.#current?.shift.store(requeue);

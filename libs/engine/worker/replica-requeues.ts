@@ -9,9 +9,8 @@ const SHARED_FOR_MS = 60_000;
  * in memory. What other controllers ask is in the stream, where every replica must find it.
  */
 export class ReplicaRequeues extends RequeueStore {
-  override async store(requeue: Requeue): Promise<void> {
-    if (requeue.controller === this.controller) this.keepInMemory(requeue);
-    else await super.store(requeue);
+  protected override isStreamed({ controller }: Requeue): boolean {
+    return controller !== this.controller;
   }
 
   /** If no replica gets to delete it, the next to start runs it once more and tries again. */

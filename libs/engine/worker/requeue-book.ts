@@ -21,6 +21,11 @@ export interface Inheritance {
 /** Due times are on the wall clock, which may be set while a timer waits. */
 const LONGEST_NAP_MS = 60_000;
 
+/** About what a requeue takes in a book, with its page and its alarm. */
+export function heapBytesOf({ key, error = '' }: Requeue): number {
+  return 1024 + key.length + error.length;
+}
+
 function dueAtOf({ requeue, spent }: Filed): number {
   return spent ? Infinity : (requeue.dueAt ?? Infinity);
 }
@@ -32,9 +37,14 @@ export class RequeueBook {
     string,
     { entries: Map<number, Filed>; next: number; alarm?: NodeJS.Timeout | undefined }
   >();
+  #heapBytes = 0;
 
   constructor(onDue: (requeue: Requeue) => void) {
     this.#onDue = onDue;
+  }
+
+  get heapBytes(): number {
+    return this.#heapBytes;
   }
 
   get failures(): Requeue[] {
@@ -48,6 +58,7 @@ export class RequeueBook {
     if (page.entries.has(sequence)) return;
     const entry = { sequence, requeue, spent: false };
     page.entries.set(sequence, entry);
+    this.#heapBytes += heapBytesOf(requeue);
     // Thousands of runs may each ask for one key, so the others on its page are not looked at.
     if (dueAtOf(entry) <= Date.now()) this.#spend(entry);
     else if (dueAtOf(entry) < page.next) this.#setAlarm(requeue.key, dueAtOf(entry));
@@ -84,14 +95,20 @@ export class RequeueBook {
   }
 
   remove(key: string, sequences: number[]): void {
-    for (const sequence of sequences) this.#pages.get(key)?.entries.delete(sequence);
+    const entries = this.#pages.get(key)?.entries;
+    for (const sequence of sequences) {
+      const entry = entries?.get(sequence);
+      if (entry) this.#heapBytes -= heapBytesOf(entry.requeue);
+      entries?.delete(sequence);
+    }
     this.#ring(key);
   }
 
   forget(matches: (key: string) => boolean): void {
-    for (const [key, { alarm }] of this.#pages) {
+    for (const [key, { alarm, entries }] of this.#pages) {
       if (!matches(key)) continue;
       clearTimeout(alarm);
+      for (const { requeue } of entries.values()) this.#heapBytes -= heapBytesOf(requeue);
       this.#pages.delete(key);
     }
   }

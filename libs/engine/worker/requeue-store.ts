@@ -4,14 +4,18 @@ import { read, scan, type LogMessage } from '../../shared/log/reader.ts';
 import { partitionOfRequeue, requeueFilter, storeRequeue, type Requeue } from '../../shared/log/requeues.ts';
 import { REQUEUES_NOT_STORED, type Outcome } from '../../shared/log/results.ts';
 import { deleteMessage, streamState } from '../../shared/log/streams.ts';
-import { messageOf } from '../../shared/process/errors.ts';
+import { messageOf, OverLimitError } from '../../shared/process/errors.ts';
 import { forEachLimited } from '../../shared/process/tasks.ts';
+import { isCausedBy } from '../api/errors.ts';
 import type { LogCache } from '../cache/log-cache.ts';
 import type { ControllerDefinition } from '../definition.ts';
 import type { RunResult } from '../run/runner.ts';
 import { RequeueBook, type Inheritance } from './requeue-book.ts';
+import type { RequeueRoom } from './requeue-room.ts';
 
 const STORES_IN_FLIGHT = 32;
+/** A run that passed a limit was costly, and repeating it within milliseconds would leave others little of the process. */
+const OVER_LIMIT_RETRY_MS = 10_000;
 
 /** 5 ms, doubling to 30 s, and 2 minutes once 30 runs in a row have failed. */
 export function retryDelayMs(attempt: number): number {
@@ -27,6 +31,13 @@ export interface EndedRun {
   assertOwned: () => void;
 }
 
+interface StoreDependencies {
+  definition: ControllerDefinition;
+  log: LogConnection;
+  cache: LogCache;
+  room: RequeueRoom;
+}
+
 /** One controller's part of REQUEUES, for the partitions that this worker has taken. */
 export class RequeueStore {
   readonly book: RequeueBook;
@@ -34,6 +45,7 @@ export class RequeueStore {
   readonly #definition: ControllerDefinition;
   readonly #log: LogConnection;
   readonly #cache: LogCache;
+  readonly #room: RequeueRoom;
   readonly #stream: string;
   /** For each partition taken, the sequence up to which a scan has covered it. */
   readonly #scannedThrough = new Map<number, number>();
@@ -43,15 +55,11 @@ export class RequeueStore {
   /** Requeues that are not in the stream count down from here, so they meet no real sequence. */
   #unstored = 0;
 
-  constructor(
-    log: LogConnection,
-    cache: LogCache,
-    definition: ControllerDefinition,
-    onDue: (requeue: Requeue) => void,
-  ) {
+  constructor({ log, cache, room, definition }: StoreDependencies, onDue: (requeue: Requeue) => void) {
     this.book = new RequeueBook(onDue);
     this.#log = log;
     this.#cache = cache;
+    this.#room = room;
     this.#definition = definition;
     this.controller = definition.name;
     this.#stream = log.names.stream('requeues');
@@ -113,27 +121,40 @@ export class RequeueStore {
     const keepsTimer = inherited.timer !== undefined && inherited.timer.dueAt <= (ownTimer?.dueAt ?? Infinity);
     const fresh = [
       ...asked.filter((each) => !(keepsTimer && each === ownTimer)),
-      ...this.#failureOf(ended, result.outcome),
+      ...this.#failureOf(
+        ended,
+        result.outcome,
+        result.failures.map(({ error }) => error),
+      ),
     ];
+    const settled =
+      inherited.timer && !keepsTimer ? [...inherited.settled, inherited.timer.sequence] : inherited.settled;
+    const stored = settled.filter((sequence) => sequence > 0);
+    // A run that only replaces what it inherited needs no room, so a controller at its limit keeps its timers going.
+    const needsRoom = fresh.length > stored.length;
     try {
-      await forEachLimited(fresh, STORES_IN_FLIGHT, (requeue) => {
+      if (needsRoom)
+        await this.#room.check(
+          fresh,
+          fresh.filter((each) => this.isStreamed(each)),
+        );
+      await forEachLimited(fresh, STORES_IN_FLIGHT, async (requeue) => {
+        if (needsRoom) await this.#room.claim(requeue, this.isStreamed(requeue));
         assertOwned();
         return this.store(requeue);
       });
     } catch (error) {
       assertOwned();
-      const outcome: Outcome = { result: 'error', error: `${REQUEUES_NOT_STORED}: ${messageOf(error)}` };
+      const own = result.outcome.error === undefined ? '' : `. It had failed: ${result.outcome.error}`;
+      const outcome: Outcome = { result: 'error', error: `${REQUEUES_NOT_STORED}: ${messageOf(error)}${own}` };
       this.book.remove(
         key,
         inherited.settled.filter((sequence) => sequence < 0),
       );
-      for (const retry of this.#failureOf(ended, outcome)) this.keepInMemory(retry);
+      for (const retry of this.#failureOf(ended, outcome, [error])) this.#keepInMemory(retry);
       return outcome;
     }
-    const settled =
-      inherited.timer && !keepsTimer ? [...inherited.settled, inherited.timer.sequence] : inherited.settled;
     this.book.remove(key, settled);
-    const stored = settled.filter((sequence) => sequence > 0);
     await forEachLimited(stored, STORES_IN_FLIGHT, (sequence) => {
       assertOwned();
       return this.discard(sequence);
@@ -142,12 +163,17 @@ export class RequeueStore {
   }
 
   async store(requeue: Requeue): Promise<void> {
+    if (!this.isStreamed(requeue)) return this.#keepInMemory(requeue);
     const sequence = await storeRequeue(this.#log, requeue);
     if (requeue.controller !== this.controller || sequence <= this.#followedThrough) return;
     if (this.#fileIfTaken(sequence, requeue)) this.#ownSequences.add(sequence);
   }
 
-  protected keepInMemory(requeue: Requeue): void {
+  protected isStreamed(_requeue: Requeue): boolean {
+    return true;
+  }
+
+  #keepInMemory(requeue: Requeue): void {
     this.#fileIfTaken(--this.#unstored, requeue);
   }
 
@@ -157,9 +183,12 @@ export class RequeueStore {
 
   /** For each key, at most one request to run now and the earliest timer. */
   #askedBy({ result, position }: EndedRun): Requeue[] {
-    const earliest = new Map<string, Requeue>();
+    // Nested, since a joined name for each of a run's many keys would take more memory than the requeues do.
+    const groups = new Map<string, Map<string, Requeue>>();
     for (const { controller, key, delayMs, dueAt } of result.requeues.toSorted((a, b) => b.dueAt - a.dueAt)) {
       const reason = delayMs === 0 ? 'enqueue' : 'timer';
+      const earliest = groups.get(`${reason} ${controller}`) ?? new Map<string, Requeue>();
+      groups.set(`${reason} ${controller}`, earliest);
       // A request to run now must not wait because another worker's clock is behind ours.
       const requeue: Requeue = {
         controller,
@@ -169,12 +198,12 @@ export class RequeueStore {
         cause: position,
         run: result.id,
       };
-      earliest.set(`${reason} ${controller} ${key}`, requeue);
+      earliest.set(key, requeue);
     }
-    return [...earliest.values()];
+    return [...groups.values()].flatMap((earliest) => [...earliest.values()]);
   }
 
-  #failureOf({ key, result, inherited, position }: EndedRun, outcome: Outcome): Requeue[] {
+  #failureOf({ key, result, inherited, position }: EndedRun, outcome: Outcome, errors: unknown[]): Requeue[] {
     if (outcome.result === 'success') return [];
     const attempt = inherited.failures + 1;
     const failure = {
@@ -186,7 +215,9 @@ export class RequeueStore {
       error: outcome.error,
     };
     if (outcome.result === 'terminal') return [{ ...failure, reason: 'stalled', dueAt: null }];
-    return [{ ...failure, reason: 'retry', dueAt: Date.now() + retryDelayMs(attempt) }];
+    const isOverLimit = errors.some((error) => isCausedBy(error, (cause) => cause instanceof OverLimitError));
+    const delayMs = Math.max(retryDelayMs(attempt), isOverLimit ? OVER_LIMIT_RETRY_MS : 0);
+    return [{ ...failure, reason: 'retry', dueAt: Date.now() + delayMs }];
   }
 
   /** Subjects are the same in every mode, so a controller that changes its mode finds its timers. */

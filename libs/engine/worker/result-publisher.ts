@@ -3,11 +3,17 @@ import { Counter, type Registry } from 'prom-client';
 import type { LogConnection } from '../../shared/log/connection.ts';
 import { encodeRun, resultSubject, type RunRecord } from '../../shared/log/results.ts';
 import { messageOf } from '../../shared/process/errors.ts';
+import { HEAP_BYTES } from '../../shared/process/heap.ts';
 import type { Logger } from '../../shared/process/logger.ts';
 
 const LARGEST_RECORD_BYTES = 2 * 2 ** 20;
+/** More than this is not worth compressing to see whether it fits. */
+const LARGEST_TEXT_BYTES = 24 * 2 ** 20;
 const HEADER_ALLOWANCE_BYTES = 256;
 const MOST_UNSTORED = 4096;
+/** While this much waits to be stored, only small records keep their contents. */
+const MOST_UNSTORED_BYTES = HEAP_BYTES / 16;
+const SMALL_RECORD_BYTES = 16 * 2 ** 10;
 const GATHER_MS = 20;
 /** Even with the longest names, this many bare calls fit the smallest message that NATS allows by default. */
 const MOST_BARE_CALLS = 2000;
@@ -36,7 +42,9 @@ export class ResultPublisher {
   readonly #lost: Counter;
   readonly #waiting: RunRecord[] = [];
   readonly #batches = new Set<Promise<unknown>>();
+  #waitingBytes = 0;
   #unstored = 0;
+  #unstoredBytes = 0;
   #isBusy = false;
   #lastSent: Promise<unknown> = Promise.resolve();
   #complainedAt = -Infinity;
@@ -51,15 +59,21 @@ export class ResultPublisher {
     });
   }
 
-  publish(build: () => RunRecord): void {
+  /** `bytes` is about the size of the record. */
+  publish(build: () => RunRecord, bytes: number): void {
     if (this.#log.link.aborted) return this.#countLoss('NATS is away');
     if (this.#unstored >= MOST_UNSTORED) return this.#countLoss('NATS is not keeping up');
+    const fits = bytes <= (this.#unstoredBytes < MOST_UNSTORED_BYTES ? LARGEST_TEXT_BYTES : SMALL_RECORD_BYTES);
     try {
-      this.#waiting.push(build());
+      this.#waiting.push(fits ? build() : withoutContents(build()));
     } catch (error) {
       return this.#countLoss(messageOf(error));
     }
     this.#unstored++;
+    if (fits) {
+      this.#waitingBytes += bytes;
+      this.#unstoredBytes += bytes;
+    }
     if (!this.#isBusy) void this.#sendWhileBusy();
   }
 
@@ -79,6 +93,8 @@ export class ResultPublisher {
 
   #sendWaiting(): Promise<unknown> {
     const records = this.#waiting.splice(0);
+    const bytes = this.#waitingBytes;
+    this.#waitingBytes = 0;
     // Compressing takes a while, and a later run of a key must not overtake an earlier one.
     const sent = this.#lastSent.then(() => this.#send(records));
     this.#lastSent = sent;
@@ -86,6 +102,7 @@ export class ResultPublisher {
       .then((answers) => Promise.all(answers))
       .finally(() => {
         this.#unstored -= records.length;
+        this.#unstoredBytes -= bytes;
         this.#batches.delete(batch);
       });
     this.#batches.add(batch);

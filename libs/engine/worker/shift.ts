@@ -14,6 +14,7 @@ import type { EventRecorder } from './event-recorder.ts';
 import type { ControllerMetrics } from './metrics.ts';
 import type { OwnWrites } from './own-writes.ts';
 import { ReplicaRequeues } from './replica-requeues.ts';
+import type { RequeueRoom } from './requeue-room.ts';
 import { RequeueStore } from './requeue-store.ts';
 import type { ResultPublisher } from './result-publisher.ts';
 import { WorkQueue, type Work } from './work-queue.ts';
@@ -26,12 +27,16 @@ export interface ShiftDependencies {
   logger: Logger;
   log: LogConnection;
   cache: LogCache;
+  room: RequeueRoom;
   runner: Runner;
   results: ResultPublisher;
   events: EventRecorder;
   workerName: string;
   resyncMs: number;
 }
+
+/** A handler runs up to its first wait as it is started, so starting many could keep other controllers from their turn. */
+const STARTING_MS = 10;
 
 /**
  * One controller's work on one worker, for the partitions that it is given. A shift keeps nothing that is not also in
@@ -58,13 +63,13 @@ export class Shift {
   readonly #tasks = new Set<Promise<void>>();
 
   constructor(dependencies: ShiftDependencies, assertHeld: () => void, scope: AbortController) {
-    const { log, cache, definition } = dependencies;
+    const { definition } = dependencies;
     this.#dependencies = dependencies;
     this.#assertHeld = assertHeld;
     this.#scope = scope;
     this.#partitionOf = definition.partitionOf;
     const Store = definition.everyReplica ? ReplicaRequeues : RequeueStore;
-    this.#requeues = new Store(log, cache, definition, ({ key, reason, run }) =>
+    this.#requeues = new Store(dependencies, ({ key, reason, run }) =>
       this.#add(key, { type: 'requeue', reason, run }),
     );
   }
@@ -87,6 +92,10 @@ export class Shift {
   /** The keys whose last run failed, as this worker knows them. */
   get failures(): Requeue[] {
     return this.#requeues.book.failures;
+  }
+
+  get requeueHeapBytes(): number {
+    return this.#requeues.book.heapBytes;
   }
 
   /** For a requeue that was asked for outside a run. */
@@ -222,7 +231,8 @@ export class Shift {
       signal.throwIfAborted();
       this.#assertHeld();
       if (!inputs.usable) continue;
-      for (let work; hasSlot() && (work = this.#queue.take());) this.#start(work);
+      const pauseAt = performance.now() + STARTING_MS;
+      for (let work; hasSlot() && performance.now() < pauseAt && (work = this.#queue.take());) this.#start(work);
     }
   }
 
@@ -270,7 +280,7 @@ export class Shift {
       events.record(definition.name, result.events);
     } finally {
       metrics.ended(result, outcome);
-      results.publish(() => result.record(outcome));
+      results.publish(() => result.record(outcome), result.recordBytes);
     }
     this.#running.delete(key);
     this.#changes.notify();

@@ -20,6 +20,7 @@ import { Runner } from '../run/runner.ts';
 import { EventRecorder } from './event-recorder.ts';
 import { HostedController } from './hosted-controller.ts';
 import { workerMetrics, type ControllerMetrics } from './metrics.ts';
+import { RequeueRoom } from './requeue-room.ts';
 import { ResultPublisher } from './result-publisher.ts';
 
 export interface WorkerOptions extends Omit<ServiceContext, 'readiness'> {
@@ -44,6 +45,7 @@ export class Worker {
   onTenure: ((tenure: Tenure) => void) | undefined;
   readonly #options: WorkerOptions;
   readonly #membership: Membership;
+  readonly #room: RequeueRoom;
   readonly #results: ResultPublisher;
   readonly #events: EventRecorder;
   readonly #metricsFor: (controller: string) => ControllerMetrics;
@@ -58,6 +60,10 @@ export class Worker {
       [...this.hosted.values()].map(({ reading }) => reading),
     );
     this.#membership = new Membership({ log, logger, name, role, leaseMs, isFirstLog, report: () => this.#report() });
+    this.#room = new RequeueRoom(
+      log,
+      () => new Map([...this.hosted].map(([each, { shift }]) => [each, shift?.requeueHeapBytes ?? 0])),
+    );
     this.#results = new ResultPublisher(log, logger, registry);
     this.#events = new EventRecorder(cluster, logger, name);
     this.#hostNewcomers();
@@ -138,6 +144,7 @@ export class Worker {
       definition,
       log,
       cache: this.cache,
+      room: this.#room,
       runner: this.runner,
       results: this.#results,
       events: this.#events,

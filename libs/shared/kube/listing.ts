@@ -1,9 +1,12 @@
+import { OverLimitError } from '../process/errors.ts';
 import { ApiError } from './errors.ts';
 import type { StoredObject } from './objects.ts';
 import type { KubeTransport } from './transport.ts';
 import { listPage, openWatch, type Collection, type WatchEvent } from './watch.ts';
 
 const PAGE_SIZE = 250;
+/** A full page of large objects would take hundreds of megabytes. */
+const LARGEST_PAGE_BYTES = 8 * 2 ** 20;
 
 export interface Listed {
   resourceVersion: string;
@@ -45,13 +48,20 @@ export async function listByStreaming(
   throw new StreamingUnavailableError('the watch never marked the end of its list');
 }
 
+/** A page that is too large is asked for again with fewer objects, and the pages after it grow back slowly. */
 export async function listByPages(
   transport: KubeTransport,
   collection: Collection,
   { signal, onObject }: Omit<ListingOptions, 'watchTimeoutMs'>,
 ): Promise<Listed> {
+  let limit = PAGE_SIZE;
   for (let next: string | undefined; ;) {
-    const page = await listPage(transport, collection, { limit: PAGE_SIZE, continue: next }, signal);
+    const mostBytes = limit > 1 ? LARGEST_PAGE_BYTES : undefined;
+    const page = await listPage(transport, collection, { limit, continue: next }, signal, mostBytes).catch(
+      (error: unknown) => (error instanceof OverLimitError ? undefined : Promise.reject(error)),
+    );
+    limit = Math.min(PAGE_SIZE, Math.ceil(page ? limit * 1.25 : limit / 8));
+    if (!page) continue;
     for (const object of page.items) await onObject(object);
     next = page.continue;
     if (!next) return { resourceVersion: page.resourceVersion };

@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Counter, type Registry } from 'prom-client';
 import { Pool, ProxyAgent, WebSocket, type Dispatcher } from 'undici';
+import { OverLimitError } from '../process/errors.ts';
 import { sleep } from '../process/tasks.ts';
+import { formatSize } from '../process/units.ts';
 import { Credentials, type Credential } from './credentials.ts';
 import { ApiUnreachableError, errorFromAnswer } from './errors.ts';
 import type { KubeSettings } from './settings.ts';
@@ -22,6 +24,8 @@ export interface ApiRequest {
   admit?: (() => void) | undefined;
   /** How long the answer's body may fall silent. */
   silenceMs?: number | undefined;
+  /** A longer answer is refused, and not read to its end. */
+  mostBytes?: number | undefined;
 }
 
 export interface ApiAnswer {
@@ -98,7 +102,9 @@ export class KubeTransport {
   /** Resolves on a success, and rejects with an `ApiError` or `ApiUnreachableError` otherwise. */
   async request(request: ApiRequest): Promise<ApiAnswer> {
     const response = await this.#send(request);
-    return { code: response.statusCode, body: await this.#text(response, request) };
+    const { mostBytes } = request;
+    const body = await (mostBytes ? this.#textUpTo(mostBytes, response, request) : this.#text(response, request));
+    return { code: response.statusCode, body };
   }
 
   async json<T>(request: ApiRequest): Promise<T> {
@@ -194,6 +200,23 @@ export class KubeTransport {
 
   #text(response: Dispatcher.ResponseData, request: ApiRequest): Promise<string> {
     return response.body.text().catch((error: unknown) => Promise.reject(this.#failure(error, request)));
+  }
+
+  async #textUpTo(mostBytes: number, { body }: Dispatcher.ResponseData, request: ApiRequest): Promise<string> {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    try {
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        if ((bytes += chunk.length) > mostBytes) break;
+        chunks.push(chunk);
+      }
+    } catch (error) {
+      throw this.#failure(error, request);
+    }
+    if (bytes <= mostBytes) return Buffer.concat(chunks).toString();
+    throw new OverLimitError(
+      `the list of ${request.path} is over ${formatSize(mostBytes)}; ask for it in pages, with "limit"`,
+    );
   }
 
   #failure(error: unknown, { signal }: ApiRequest): unknown {

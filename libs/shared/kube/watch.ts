@@ -52,12 +52,14 @@ export async function listPage(
   { resource, namespace, labelSelector, fieldSelector }: Collection,
   query: Query,
   signal: AbortSignal,
+  mostBytes?: number,
 ): Promise<Page> {
   const path = pathOf(resource, { namespace });
   const list = await transport.json<WireList>({
     method: 'GET',
     path,
     query: { labelSelector, fieldSelector, ...query },
+    mostBytes,
     signal,
   });
   return pageOf(resource, list);

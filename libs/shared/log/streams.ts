@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { DiscardPolicy, StorageType, type StreamConfig, type StreamInfo } from '@nats-io/jetstream';
+import { AckPolicy, DiscardPolicy, StorageType, type StreamConfig, type StreamInfo } from '@nats-io/jetstream';
 import { Kvm } from '@nats-io/kv';
 import { nanos } from '@nats-io/transport-node';
 import { messageOf, UserError } from '../process/errors.ts';
@@ -80,6 +80,21 @@ export async function streamState(log: LogConnection, stream: string): Promise<S
     createdAt: Date.parse(info.created),
     now: info.ts ? Date.parse(info.ts) : Date.now(),
   };
+}
+
+/** How many messages match a filter. A consumer is told that as it is made, without reading any. */
+export async function countMessages(log: LogConnection, stream: string, filter: string): Promise<number> {
+  const { name, num_pending: count } = await log.manager.consumers.add(stream, {
+    name: randomUUID(),
+    filter_subject: filter,
+    ack_policy: AckPolicy.None,
+    inactive_threshold: nanos(1000),
+    mem_storage: true,
+    num_replicas: 1,
+  });
+  // If this fails, the server removes the consumer for inactivity.
+  log.manager.consumers.delete(stream, name).catch(() => {});
+  return count;
 }
 
 export function bucketStream(log: LogConnection): string {

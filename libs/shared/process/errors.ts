@@ -5,6 +5,11 @@ export class UserError extends Error {
   override readonly name: string = 'UserError';
 }
 
+/** Work was refused for its size or number. It may fit later, but not if it is tried again at once. */
+export class OverLimitError extends Error {
+  override readonly name: string = 'OverLimitError';
+}
+
 /** The text of anything thrown. Node's connection errors for a name with several addresses have only a code. */
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return typeof error === 'string' ? error : inspect(error);

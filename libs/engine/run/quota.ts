@@ -1,0 +1,55 @@
+import { TerminalError } from '../api/errors.ts';
+
+const MOST_REQUESTS = 250_000;
+const MOST_KEY_CHARACTERS = 32 * 2 ** 20;
+const MOST_EVENTS = 10_000;
+export const MOST_LOG_LINES = 100_000;
+/** About what an entry takes in a record, apart from its texts. */
+const ENTRY_BYTES = 100;
+
+/**
+ * What one run may ask for. A run is held in memory until it ends, and one that never waits for I/O gives no timer a
+ * turn, so without these a loop in one handler would end every controller of the process. They are counts, so that a
+ * replay meets them at the same call.
+ */
+export class RunQuota {
+  hasRefusedRequeue = false;
+  #calls = 0;
+  #requeues = 0;
+  #keyCharacters = 0;
+  #events = 0;
+  #lines = 0;
+
+  /** About what all this takes in the run's record. */
+  get bytes(): number {
+    return this.#keyCharacters + ENTRY_BYTES * (this.#calls + this.#requeues + Math.min(this.#lines, MOST_LOG_LINES));
+  }
+
+  spendCall(): void {
+    if (this.#calls === MOST_REQUESTS) refuse(`make ${MOST_REQUESTS} calls and effects`);
+    this.#calls++;
+  }
+
+  spendRequeue(controller: string, key: string): void {
+    const characters = this.#keyCharacters + controller.length + key.length;
+    this.hasRefusedRequeue ||= this.#requeues === MOST_REQUESTS || characters > MOST_KEY_CHARACTERS;
+    if (this.#requeues === MOST_REQUESTS) refuse(`ask for ${MOST_REQUESTS} requeues`);
+    if (characters > MOST_KEY_CHARACTERS) refuse(`ask for requeues of ${MOST_KEY_CHARACTERS} characters in all`);
+    this.#requeues++;
+    this.#keyCharacters = characters;
+  }
+
+  /** An Event never fails a run, so one too many is only left out. */
+  takesEvent(): boolean {
+    return ++this.#events <= MOST_EVENTS;
+  }
+
+  /** The number of this line, from 1. */
+  countLine(): number {
+    return ++this.#lines;
+  }
+}
+
+function refuse(what: string): never {
+  throw new TerminalError(`one run may ${what}, and no more; spread the work over several keys or runs`);
+}
