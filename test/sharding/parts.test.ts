@@ -3,7 +3,8 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { CachedSource } from '../../libs/engine/cache/cached-source.ts';
 import { LogCache } from '../../libs/engine/cache/log-cache.ts';
-import { splitKey } from '../../libs/shared/kube/objects.ts';
+import { ALL_SLOTS } from '../../libs/engine/sharding/slots.ts';
+import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
 import { eventSubject, type Part, type SourceEvent } from '../../libs/shared/log/events.ts';
 import { encodeRecord } from '../../libs/shared/log/format.ts';
 import { sourceId, type Source } from '../../libs/shared/log/sources.ts';
@@ -42,7 +43,7 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
     const ended = cache.run(stop.signal).catch(() => {});
     onTestFinished(() => (stop.abort(), ended));
     const whenUsable = () => cache.changes.until(() => cache.sources.every(({ usable }) => usable), stop.signal);
-    return { log, cache, history, change, whenUsable, signal: stop.signal };
+    return { log, cache, history, publish, change, whenUsable, signal: stop.signal };
   }
 
   test('slots that come and go under churn always show one point of the log, with the other sources', async () => {
@@ -99,6 +100,21 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
       return !isDeepStrictEqual(Object.fromEntries(wanted.map((each) => [each.key, each.sequence])), contents);
     });
     expect(wrong.length).toBe(0);
+  });
+
+  test('many slots load whole, and the first are usable before NATS has sent the last', async () => {
+    const { log, cache, publish, whenUsable } = await start();
+    const data = { text: 'x'.repeat(10_000) };
+    for (let index = 0; index < 128; index++) {
+      const metadata = { namespace: namespaceIn(index % 64, 'ns'), name: `n${index}`, uid: '', resourceVersion: '1' };
+      await publish(ConfigMap, { type: 'added', object: { ...ConfigMap, metadata, data } as StoredObject });
+    }
+    let bytesAtFirst: number | undefined;
+    const onLoad = () => (bytesAtFirst ??= log.nats.stats().inBytes);
+    const slots = ALL_SLOTS.map((slot) => cache.subscribe(ConfigMap, { ...deaf, onLoad }, slot));
+    await whenUsable();
+    expect(slots.map(({ live }) => live?.objects.size)).toEqual(ALL_SLOTS.map(() => 2));
+    expect(bytesAtFirst).toBeLessThan(128 * data.text.length);
   });
 
   test('NATS sends nothing of other slots, and a slot shares its objects with the whole source', async () => {

@@ -16,6 +16,11 @@ import { SourceStore } from './source-store.ts';
 /** Further behind than this, a tombstone could be compacted away before it is read. */
 const LONGEST_LAG_MS = TOMBSTONE_LIFE_MS / 2;
 const HOUSEKEEPING_MS = 60_000;
+/**
+ * NATS lets a reader's backlog grow to 32 MiB, and heartbeats and other sources' events wait behind it. A new reader
+ * starts with little. Pulling pages is no way out: with the last message of each subject, a full page loses the next one.
+ */
+const PARTS_PER_READER = 4;
 
 /** An object that the process already has, in the whole of its source, is not held twice. */
 function decodeSharing(message: LogMessage, whole: SourceStore | undefined): SourceEvent {
@@ -113,8 +118,13 @@ export class Follower {
     return Date.now() - this.#state.levelAt > LONGEST_LAG_MS;
   }
 
-  /** Parts of one source, with one reader between them. */
+  /** Parts of one source. */
   async #load(parts: CachedSource[]): Promise<void> {
+    for (let first = 0; first < parts.length; first += PARTS_PER_READER)
+      await this.#loadTogether(parts.slice(first, first + PARTS_PER_READER));
+  }
+
+  async #loadTogether(parts: CachedSource[]): Promise<void> {
     const { signal } = this.#scope;
     const { lastSequence } = await streamState(this.#log, this.#stream);
     const audience = new Audience(this.#log.names, parts);
