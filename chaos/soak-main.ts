@@ -1,0 +1,118 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { addSettings } from '../cli/options.ts';
+import { styled, Terminal } from '../cli/terminal.ts';
+import { duration, type SettingTable } from '../libs/shared/process/settings.ts';
+import { sleep } from '../libs/shared/process/tasks.ts';
+import { Supervisor } from '../sandbox/supervisor.ts';
+import { trendOf, type Series } from './flatness.ts';
+import { printVerdict } from './report.ts';
+import { copyBuild } from './sabotage.ts';
+import { isUpheld, Trial } from './trial.ts';
+import type { Pod } from './world/pod.ts';
+import { World } from './world/world.ts';
+
+const MIB = 2 ** 20;
+const SAMPLE_MS = 5000;
+const WORKLOAD_PAUSE_MS = 50;
+const VISIT_MS = 20_000;
+
+const soakSettings = {
+  duration: {
+    value: 'duration',
+    env: false,
+    default: '20m',
+    help: 'how long; storage cannot be flat in less than 20m',
+    parse: duration(60_000, 3 * 3_600_000),
+  },
+} satisfies SettingTable;
+
+type Reading = [name: string, value: number, unit: string, slack: number];
+
+async function readPod(pod: Pod): Promise<Reading[]> {
+  const metrics = await pod.read('/metrics');
+  const valueOf = (metric: string): number => Number(new RegExp(`^${metric} (.+)$`, 'm').exec(metrics)?.[1]);
+  return [
+    [`${pod.name} resident`, valueOf('process_resident_memory_bytes') / MIB, 'MiB', 8],
+    [`${pod.name} heap`, valueOf('nodejs_heap_size_used_bytes') / MIB, 'MiB', 3],
+    [`${pod.name} descriptors`, valueOf('process_open_fds'), '', 4],
+  ];
+}
+
+async function readNats(world: World): Promise<Reading[]> {
+  const streams = await world.withLog(({ manager }) => manager.streams.list().next());
+  const store = world.nats[0]?.storeDirectory ?? '';
+  const sizeOf = async (file: string): Promise<number> =>
+    (await stat(join(store, file)).catch(() => undefined))?.size ?? 0;
+  const sizes = await Promise.all((await readdir(store, { recursive: true })).map(sizeOf));
+  return [
+    ['NATS consumers', streams.reduce((sum, { state }) => sum + state.consumer_count, 0), '', 2],
+    ['NATS on disk', sizes.reduce((sum, size) => sum + size, 0) / MIB, 'MiB', 8],
+    ...streams.map(({ config, state }): Reading => [config.name, state.bytes / MIB, 'MiB', 0.02]),
+  ];
+}
+
+/** The pods that were there from the start are the ones in which a leak would show. */
+async function sample(world: World, signal: AbortSignal): Promise<Series[]> {
+  const pods = world.pods();
+  const all = new Map<string, Series>();
+  while (!signal.aborted) {
+    for (const [name, value, unit, slack] of (await Promise.all([readNats(world), ...pods.map(readPod)])).flat())
+      all.set(name, { name, unit, slack, samples: [...(all.get(name)?.samples ?? []), value] });
+    await sleep(SAMPLE_MS, signal).catch(() => {});
+  }
+  return [...all.values()];
+}
+
+/** Members come and go too, so that partitions, slots, consumers and statuses never rest. */
+async function sendVisitors(world: World, signal: AbortSignal): Promise<number> {
+  const roles = ['user-worker', 'worker', 'admission'] as const;
+  for (let visits = 0; ; visits++) {
+    await sleep(VISIT_MS, signal).catch(() => {});
+    if (signal.aborted) return visits;
+    const pod = await world.startPod(roles[visits % roles.length] ?? 'worker');
+    await pod.service.ready();
+    await sleep(VISIT_MS, signal).catch(() => {});
+    await pod.end(visits % 2 === 0 ? 'stop' : 'kill');
+  }
+}
+
+const command = new Command('npm run soak --').description('look for leaks in every service and in NATS, under churn');
+const settings = addSettings(command, soakSettings);
+command.parse();
+const { duration: durationMs } = settings();
+
+const out = new Terminal(process.stdout);
+const supervisor = await Supervisor.create();
+const say = (line: string): void => out.line(line);
+const cli = await copyBuild(supervisor.directory, []);
+const options = { seed: 1, nats: 'one server', watchCache: true, cli, watcherArgs: ['--retention=1m'], say } as const;
+const world = await World.start(supervisor, options);
+try {
+  const trial = await Trial.begin(world, options.seed);
+  await trial.startPulses();
+  say(`Soaking until ${new Date(Date.now() + durationMs).toLocaleTimeString()}`);
+  const over = AbortSignal.timeout(durationMs);
+  const [series, visits] = await Promise.all([
+    sample(world, over),
+    sendVisitors(world, over),
+    trial.workload.run(WORKLOAD_PAUSE_MS, over),
+  ]);
+  await trial.settle(60_000);
+  await trial.secureEvidence();
+  const verdict = await trial.conclude();
+
+  const rows = series.map((each) => {
+    const { earlier, later, isFlat } = trendOf(each);
+    const shown = [earlier, later].map((value) => `${Number(value.toPrecision(3))} ${each.unit}`);
+    return [each.name, ...shown, isFlat ? 'flat' : styled('red', 'GROWS')];
+  });
+  out.table(['MEASURE', 'FOURTH FIFTH', 'LAST FIFTH', ''], rows);
+  printVerdict(out, verdict);
+  say(`${trial.workload.made} changes, and ${visits} pods that came and went`);
+  process.exitCode = series.every((each) => trendOf(each).isFlat) && Object.values(verdict).every(isUpheld) ? 0 : 1;
+} finally {
+  await world.stop();
+  await supervisor.stop();
+}

@@ -1,0 +1,94 @@
+import { expect, test } from 'vitest';
+import { atLeastOnce, oneRunAtATime } from '../../chaos/checks/runs.ts';
+import { oneSnapshot } from '../../chaos/checks/snapshots.ts';
+import { backoffHolds } from '../../chaos/checks/timers.ts';
+import { ANCHORS } from '../../chaos/controllers/kinds.ts';
+import type { Trace } from '../../chaos/controllers/trace.ts';
+import { trendOf } from '../../chaos/flatness.ts';
+import { History, type Change } from '../../chaos/history.ts';
+import { FAULTS, planOf } from '../../chaos/plan.ts';
+import { edited, SABOTAGES } from '../../chaos/sabotage.ts';
+
+/** Each trace is a second after the one before, unless it says otherwise. */
+function historyOf(traces: object[], changes: Partial<Change>[] = []) {
+  const history = new History();
+  const common = { controller: 'ticket', key: 'a', run: 1, worker: 'one' };
+  history.traces.push(...traces.map((trace, index) => ({ ...common, at: 1000 * (index + 1), ...trace }) as Trace));
+  const put = { kind: 'ticket', key: 'a', revision: 1, isDeletion: false, from: 0, answer: {} } as const;
+  history.changes.push(...changes.map((change) => ({ ...put, ...change })));
+  return history;
+}
+
+const saw = (revision: number | null, more = {}) => ({ type: 'saw', revision, ...more });
+
+test('a seed fixes its plan, and the first twenty have every fault between them', () => {
+  expect(planOf(7)).toEqual(planOf(7));
+  expect(planOf(7).rounds).not.toEqual(planOf(8).rounds);
+  const steps = Array.from({ length: 20 }, (_, index) => planOf(index + 1).rounds.flat(2)).flat();
+  expect(new Set(steps.map(({ fault }) => fault))).toEqual(new Set(Object.keys(FAULTS)));
+});
+
+test.for(Object.entries(SABOTAGES))('the mechanism %s can be switched off in this build', async ([, { edits }]) => {
+  for (const [file, text, replacement] of edits)
+    expect(await edited(file, text, replacement)).not.toBe(await edited(file, text, text));
+});
+
+test.for([
+  { runs: [1, 1, 2, 2, 3], overlaps: 0 },
+  { runs: [1, 2, 1], overlaps: 1 },
+  { runs: [1, 2, 3, 3, 1], overlaps: 1 },
+])('steps of the runs $runs overlap $overlaps times', ({ runs, overlaps }) => {
+  expect(oneRunAtATime(historyOf(runs.map((run) => ({ type: 'step', run })))).violations).toHaveLength(overlaps);
+});
+
+test.for([
+  { name: 'a newer revision is seen', traces: [saw(2)], changes: [{}, { revision: 2 }], missed: 0 },
+  { name: 'only an older one is', traces: [saw(1)], changes: [{}, { revision: 2 }], missed: 1 },
+  { name: 'a deletion goes unseen', traces: [saw(1)], changes: [{}, { revision: 2, isDeletion: true }], missed: 1 },
+  { name: 'an object came and went unseen', traces: [], changes: [{}, { revision: 2, isDeletion: true }], missed: 0 },
+  { name: 'the API server never confirmed it', traces: [], changes: [{ answer: undefined }], missed: 0 },
+])('$missed changes are missed when $name', ({ traces, changes, missed }) => {
+  expect(atLeastOnce(historyOf(traces, changes)).violations).toHaveLength(missed);
+});
+
+const whole = { type: 'surveyed', anchors: ANCHORS, pair: [5, 4], stoodStill: true };
+const wrote = { type: 'wrote', receiptVersion: 9 };
+
+test.for([
+  { traces: [{ ...whole, anchors: 3 }], complaint: 'saw 3 of' },
+  { traces: [{ ...whole, pair: [4, 5] }], complaint: 'and not the first' },
+  { traces: [{ ...whole, stoodStill: false }], complaint: 'saw its snapshot change' },
+  { traces: [saw(2), saw(1)], complaint: 'saw revision 1, after 2' },
+  { traces: [{ type: 'followed', note: 'a', cause: 2, revision: 1 }], complaint: 'its cause had seen 2' },
+  { traces: [wrote, saw(1, { receiptVersion: 8 })], complaint: 'and had written 9' },
+])('a snapshot is faulted with "$complaint"', ({ traces, complaint }) => {
+  const { violations } = oneSnapshot(historyOf([whole, ...traces]), () => false);
+  expect(violations).toEqual([expect.stringContaining(complaint)]);
+});
+
+test('a restore, a crash or the end of the wait excuses an older snapshot', () => {
+  const restored = historyOf([saw(2), saw(1)], [{ revision: 2, from: 500 }]);
+  restored.etcdRewinds.push({ from: 100, to: 1500 });
+  expect(oneSnapshot(restored, () => false).violations).toEqual([]);
+  expect(oneSnapshot(historyOf([wrote, saw(1)]), () => true).violations).toEqual([]);
+  expect(oneSnapshot(historyOf([wrote, saw(1, { at: 6000 })]), () => false).violations).toEqual([]);
+});
+
+test('backoff may start again only when NATS has lost its data', () => {
+  const climb = (from: number) => Array.from({ length: 14 }, (_, attempt) => from + 5 * 2 ** attempt);
+  const failingAt = (times: number[]) => historyOf(times.map((at) => ({ type: 'step', controller: 'doomed', at })));
+  expect(backoffHolds(failingAt(climb(0)))).toEqual({ judged: 2, violations: [] });
+  const restarted = failingAt([...climb(0), ...climb(60_000)]);
+  expect(backoffHolds(restarted).violations).not.toEqual([]);
+  restarted.natsLosses.push({ from: 50_000, to: 51_000, isWipe: true });
+  expect(backoffHolds(restarted).violations).toEqual([]);
+});
+
+test.for([
+  { shape: 'a sawtooth', valueAt: (index: number) => 100 + 10 * (index % 7), isFlat: true },
+  { shape: 'a rise that ends halfway', valueAt: (index: number) => Math.min(index, 120), isFlat: true },
+  { shape: 'a sawtooth on a slope', valueAt: (index: number) => 100 + 10 * (index % 7) + index / 4, isFlat: false },
+])('the soak judges $shape as flat: $isFlat', ({ valueAt, isFlat }) => {
+  const samples = Array.from({ length: 240 }, (_, index) => valueAt(index));
+  expect(trendOf({ name: 'heap', unit: 'MiB', slack: 3, samples }).isFlat).toBe(isFlat);
+});
