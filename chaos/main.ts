@@ -59,7 +59,7 @@ async function trySeeds(seeds: number[]): Promise<boolean> {
   const [failed, injected]: [number[], string[]] = [[], []];
   for (const seed of seeds) {
     const { hasPassed, faults } = await run(planOf(seed), `seed-${seed}`, [], PATIENCE_MS);
-    out.line(hasPassed ? `Seed ${seed} passed\n` : styled('red', `Seed ${seed} FAILED`));
+    out.line(hasPassed ? `Seed ${seed} passed` : styled('red', `Seed ${seed} FAILED`));
     if (!hasPassed) failed.push(seed);
     injected.push(...faults);
   }

@@ -34,7 +34,7 @@ export const SABOTAGES = {
     breaks: ['one snapshot'],
   },
   'stored-timers': {
-    edits: [['libs/engine/worker/requeue-store.js', 'partitions.includes(partitionOfRequeue(subject))', 'false']],
+    edits: [['libs/engine/worker/requeue-store.js', 'this.book.file(sequence, decodeRecord(data, subject));', ';']],
     faults: ['roll the user-workers'],
     breaks: ['timers and backoff'],
   },
