@@ -75,7 +75,10 @@ export function planOf(seed: number): Plan {
 
   const drawn: FaultName[] = random.shuffled(namesOf(NATS_FAULTS)).slice(0, ROUNDS);
   if (shape === 'three servers') drawn[random.below(ROUNDS)] = 'kill the NATS leader';
-  const apiFaults = random.shuffled(namesOf(API_FAULTS));
+  // It takes a minute to get over, so not every seed has it.
+  const apiFaults = random
+    .shuffled(namesOf(API_FAULTS))
+    .filter((fault) => fault !== 'leave the API half open' || seed % 3 === 2);
   const rollingRound = random.below(ROUNDS);
 
   const rounds = drawn.map((natsFault, round): Round => {

@@ -28,8 +28,13 @@ jobs:
       - uses: ./.github/actions/tools
         with:
           node-version: ${{ matrix.node-version }}
-      - run: make check test test-long test-deploy
-      - run: .ci/package pack
+      - run: .ci/run
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: chaos-results-${{ matrix.node-version }}
+          path: chaos-results
+          if-no-files-found: ignore
 
   e2e:
     runs-on: ubuntu-24.04

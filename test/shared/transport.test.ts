@@ -184,3 +184,18 @@ test('gives whole lines however they are cut, and never half of one', async () =
   expect((await lines.next()).value).toBe('größe');
   await expect(lines.next()).rejects.toThrow('ended in the middle of a line');
 });
+
+test('once one connection has fallen silent, the idle ones are not tried', async () => {
+  const [sockets, dead] = [new Set<unknown>(), new Set<unknown>()];
+  const server = createServer(({ socket }, response) => {
+    sockets.add(socket);
+    if (dead.has(socket)) response.flushHeaders();
+    else response.end('{}');
+  });
+  const transport = await open(kubeconfigOf(`http://${await listen(owner, server)}`));
+  await Promise.all([1, 2, 3].map(() => transport.json(GET)));
+  expect(sockets.size).toBe(3);
+  for (const socket of sockets) dead.add(socket);
+  await expect(transport.json({ ...GET, silenceMs: 50 })).rejects.toThrow(ApiUnreachableError);
+  expect(await transport.json({ ...GET, silenceMs: 5000 })).toEqual({});
+});

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Counter, type Registry } from 'prom-client';
-import { Pool, ProxyAgent, WebSocket, type Dispatcher } from 'undici';
+import { errors, Pool, ProxyAgent, WebSocket, type Dispatcher } from 'undici';
 import { OverLimitError } from '../process/errors.ts';
 import { sleep } from '../process/tasks.ts';
 import { formatSize } from '../process/units.ts';
@@ -76,6 +76,8 @@ export class KubeTransport {
   readonly #userAgent: string;
   readonly #requests: Counter<'code' | 'method' | 'host'>;
   #route: Route | undefined;
+  /** Whatever left one connection half open has probably done so to the idle ones, and each would cost a timeout. */
+  #hasMetSilence = false;
 
   private constructor(settings: KubeSettings, { userAgent, registry }: TransportOptions) {
     this.#credentials = new Credentials(settings);
@@ -220,12 +222,15 @@ export class KubeTransport {
   }
 
   #failure(error: unknown, { signal }: ApiRequest): unknown {
+    this.#hasMetSilence ||= error instanceof errors.HeadersTimeoutError || error instanceof errors.BodyTimeoutError;
     return signal?.aborted ? signal.reason : new ApiUnreachableError(this.server, error);
   }
 
   /** A pool keeps the certificate it was made with, so a rotated one needs a new pool. */
   #routeFor(credential: Credential): Route {
-    const old = this.#route;
+    if (this.#hasMetSilence) this.#route?.dispatcher.close().catch(() => {});
+    const old = this.#hasMetSilence ? undefined : this.#route;
+    this.#hasMetSilence = false;
     if (old?.credential === credential) return old;
     const { server, proxyUrl, tls } = credential;
     if (old && isDeepStrictEqual({ ...old.credential, headers: {} }, { ...credential, headers: {} })) {
@@ -233,9 +238,10 @@ export class KubeTransport {
     }
     old?.dispatcher.close().catch(() => {});
     const { origin, pathname } = new URL(server);
+    const keepAlive = { keepAliveTimeout: KEEP_ALIVE_MS, keepAliveMaxTimeout: KEEP_ALIVE_MS };
     const dispatcher = proxyUrl
-      ? new ProxyAgent({ uri: proxyUrl, requestTls: tls, keepAliveTimeout: KEEP_ALIVE_MS })
-      : new Pool(origin, { connect: tls, keepAliveTimeout: KEEP_ALIVE_MS });
+      ? new ProxyAgent({ uri: proxyUrl, requestTls: tls, ...keepAlive })
+      : new Pool(origin, { connect: tls, ...keepAlive });
     return (this.#route = { credential, dispatcher, origin, pathPrefix: pathname.replace(/\/$/, '') });
   }
 }
