@@ -1,7 +1,7 @@
 import * as api from './faults/api.ts';
 import type { Fault } from './faults/fault.ts';
 import * as nats from './faults/nats.ts';
-import { cutOff, kill, pause, roll } from './faults/services.ts';
+import { cutOff, delayCommit, kill, pause, roll } from './faults/services.ts';
 import { Random } from './random.ts';
 import { ROLES, type Role } from './world/pod.ts';
 import { NATS_SHAPES, type WorldOptions } from './world/world.ts';
@@ -34,6 +34,7 @@ const SERVICE_FAULTS = Object.fromEntries(
 
 export const FAULTS = {
   ...SERVICE_FAULTS,
+  'delay a commit': delayCommit,
   'roll the user-workers': roll,
   ...NATS_FAULTS,
   'kill the NATS leader': nats.killLeader,
@@ -89,7 +90,7 @@ export function planOf(seed: number): Plan {
     // A restore would bring back the ballast, after the fault had taken it away.
     const mustTakeTurns = natsFault === 'fill EVENTS' && apiLane[0]?.fault === 'restore etcd';
     return [
-      random.shuffled([blowAt('watcher'), blowAt(one)]),
+      random.shuffled([random.oneIn(4) ? step('delay a commit', 3000) : blowAt('watcher'), blowAt(one)]),
       random.shuffled([userWorkers, blowAt(other)]),
       ...(mustTakeTurns ? [[...natsLane, ...apiLane]] : [natsLane, apiLane]),
     ];

@@ -42,7 +42,7 @@ async function playRound(trial: Trial, round: Round, random: Random, { patienceM
     for (const { fault: name, afterMs, lastsMs } of steps) {
       await delay(afterMs);
       say(`  ${name}`);
-      const context = { world, history, random, last: () => delay(lastsMs), tryNewAdmissionPod };
+      const context = { world, history, workload, random, last: () => delay(lastsMs), tryNewAdmissionPod };
       await during(history.faults, { name }, () => FAULTS[name](context));
     }
   });

@@ -25,7 +25,7 @@ export const SABOTAGES = {
   },
   fence: {
     edits: [['services/watcher/commit.js', 'index === 0 && lastSequence', 'false']],
-    faults: ['cut off watcher', 'cut off watcher', 'cut off watcher', 'cut off watcher'],
+    faults: Array<FaultName>(5).fill('delay a commit'),
     breaks: ['one snapshot'],
   },
   'own-writes': {

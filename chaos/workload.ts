@@ -54,15 +54,24 @@ export class Workload {
     ];
     const acts = weighted.flatMap(([weight, act]) => Array<typeof act>(weight).fill(act));
     while (!signal.aborted) {
-      try {
-        await this.#random.pick(acts)();
-        this.made++;
-      } catch (error) {
-        // The API server may be away, and a restore may have taken the object. A malformed change is our own mistake.
-        const isExpected = error instanceof ApiError && error.code !== 400 && error.code !== 422;
-        if (!isExpected && !(error instanceof ApiUnreachableError)) throw error;
-      }
+      await this.#attempt(this.#random.pick(acts));
       await sleep(pauseMs, signal).catch(() => {});
+    }
+  }
+
+  /** Changes a note that only faults change, at a moment of their choosing. */
+  changeBait(): Promise<void> {
+    return this.#attempt(() => this.#write('note', 'desk-0/bait', false));
+  }
+
+  async #attempt(act: () => Promise<unknown>): Promise<void> {
+    try {
+      await act();
+      this.made++;
+    } catch (error) {
+      // The API server may be away, and a restore may have taken the object. A malformed change is our own mistake.
+      const isExpected = error instanceof ApiError && error.code !== 400 && error.code !== 422;
+      if (!isExpected && !(error instanceof ApiUnreachableError)) throw error;
     }
   }
 

@@ -1,11 +1,13 @@
 import { comesTrue } from '../clock.ts';
 import type { History } from '../history.ts';
 import type { Random } from '../random.ts';
+import type { Workload } from '../workload.ts';
 import type { World } from '../world/world.ts';
 
 export interface FaultContext {
   world: World;
   history: History;
+  workload: Workload;
   random: Random;
   /** Waits for as long as this fault is to last. */
   last: () => Promise<void>;

@@ -40,6 +40,16 @@ export function cutOff(role: Role): Fault {
   };
 }
 
+/** The watcher's commit of one version is held up in the network, until its successor has recorded the next. */
+export const delayCommit: Fault = async (context) => {
+  const { workload, last } = context;
+  const mends = (await victim('watcher', context)).natsLinks.map((link) => link.cut());
+  await workload.changeBait();
+  await workload.changeBait();
+  await last();
+  for (const mend of mends) mend();
+};
+
 /** As a Deployment does: a new pod is ready before an old one is stopped. */
 export const roll: Fault = async ({ world }) => {
   world.version = world.version === 'v1' ? 'v2' : 'v1';
