@@ -48,7 +48,7 @@ export const SABOTAGES = {
     faults: ['answer 500'],
     breaks: ['no Secret value'],
   },
-  'start-without-nats': {
+  'admission-lists': {
     edits: [
       [
         'services/admission/main.js',
