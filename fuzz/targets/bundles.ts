@@ -8,7 +8,7 @@ import { printHistory } from '../../cli/history.ts';
 import { printRun, printRuns } from '../../cli/runs.ts';
 import { Terminal } from '../../cli/terminal.ts';
 import { printExplanation } from '../../cli/why.ts';
-import type { Extent, RecordedEvent } from '../../libs/history/archive.ts';
+import { keyOfEvent, type Extent, type RecordedEvent } from '../../libs/history/archive.ts';
 import { headerBytes, trailerBytes } from '../../libs/history/bundle/format.ts';
 import { Bundle, BundleError } from '../../libs/history/bundle/reader.ts';
 import { writeBundle } from '../../libs/history/bundle/writer.ts';
@@ -91,7 +91,7 @@ function replaced(value: unknown, [key, ...rest]: string[], put: unknown): unkno
 }
 
 /** Gives one run the optional fields that the recording lacks, so that they are changed too. */
-function enriched({ runs: [first, ...rest], ...contents }: Contents): Contents {
+function enriched({ runs: [first, ...rest], events, extent }: Contents): Contents {
   if (!first) throw new Error(`${RECORDED} has no run`);
   const target = {
     apiVersion: 'v1',
@@ -115,28 +115,27 @@ function enriched({ runs: [first, ...rest], ...contents }: Contents): Contents {
     outcome: { result: 'error', error: 'no' },
     withheld: 'size',
   };
-  return { ...contents, runs: [run, ...rest] };
+  // The reader finds an object's lines by their key, as the writer puts it there.
+  return { extent, events: events.map((each) => ({ key: keyOfEvent(each.event), ...each })), runs: [run, ...rest] };
 }
 
 /** What `state`, `runs`, `history` and `why` do with a bundle. None may crash, or print a control character. */
-async function useAsCommandsDo(bundle: Bundle): Promise<void> {
+async function useAsCommandsDo(bundle: Bundle): Promise<Verdict[]> {
   const write = (text: string): void => assert.doesNotMatch(text, /[^\P{Cc}\n\t]/u);
   const out = new Terminal({ isTTY: false, hasColors: () => false, write });
   await stateAt(bundle, bundle.extent.end.sequence);
   const list = await listRuns(bundle, {}, 100, () => {});
   printRuns(list, out, out);
   for (const run of list.runs) printRun(run, bundle.extent, out);
+  const verdicts: Verdict[] = [];
   for (const name of ['app', 'promo']) {
     const typed = { kind: 'configmap', namespace: 'shop', name };
-    await refusedBy(
-      UserError,
-      readHistory(bundle, typed, {}).then((history) => printHistory(history, out)),
-    );
-    await refusedBy(
-      UserError,
-      explain(bundle, typed).then((explanation) => printExplanation(explanation, out)),
-    );
+    const history = readHistory(bundle, typed, {}).then((found) => printHistory(found, out));
+    verdicts.push(await refusedBy(UserError, history));
+    const why = explain(bundle, typed).then((explanation) => printExplanation(explanation, out));
+    verdicts.push(await refusedBy(UserError, why));
   }
+  return verdicts;
 }
 
 export const bundles: Target = async (onEnd) => {
@@ -149,6 +148,9 @@ export const bundles: Target = async (onEnd) => {
   };
   const [whole, real] = [readFileSync(RECORDED), await reading(RECORDED, contentsOf)];
   const rich = enriched(real);
+  const unchanged = forged(rich.extent, [blockOf('runs', rich.runs), blockOf('events', rich.events)]);
+  // Otherwise the commands would never reach what is changed in it.
+  assert.ok(!(await readingBytes(unchanged, useAsCommandsDo)).includes('refused'));
   const anyRun = fc
     .tuple(fc.constantFrom(...real.runs), anyText, anyJson, fc.constantFrom(0, 0, 0, MIB / 2))
     .map(([run, key, settings, padding]) => ({ ...run, key, settings, seed: 'x'.repeat(padding) }));

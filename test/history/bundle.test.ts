@@ -39,6 +39,12 @@ function forged(of: string, blocks: { packed: Buffer; textBytes: number }[], man
   return Buffer.concat([body, trailerBytes({ manifestAt: start.length, sha256 })]);
 }
 
+/** The first line of the fixture that has some text, with another in its place. */
+function spoilt(text: string, replacement: string) {
+  const lines = gunzipSync(whole).toString().split('\n');
+  return `${lines.find((each) => each.includes(text))?.replace(text, replacement)}\n`;
+}
+
 describe('a bundle of format 1', () => {
   test('opens, with its objects, runs and gaps', () =>
     reading(FIXTURE, async (bundle) => {
@@ -100,6 +106,16 @@ describe('a bundle is refused', () => {
     ['has no extent', forged('runs', [], { extent: null }), 'no valid "extent"'],
     ['has a line that is not JSON', forged('events', line('{\n')), 'not JSON'],
     ['has an event of another shape', forged('events', line('{"sequence":1}\n')), 'no valid "source"'],
+    [
+      'has a cause without its fields',
+      forged('runs', line(spoilt('"change":"added"', '"change":null'))),
+      'no valid "causes.0"',
+    ],
+    [
+      'has managed fields of another shape',
+      forged('events', line(spoilt('"managedFields":[', '"managedFields":[null,'))),
+      'managedFields.0',
+    ],
     ['has a run of another shape', forged('runs', line('{"id":"a"}\n')), 'no valid "controller"'],
   ])('when it %s', async ([, bytes, message], context) => {
     await expect(readAll(context, bytes)).rejects.toThrow(message);

@@ -174,7 +174,11 @@ export class HostedController {
       await scoped([scope.signal, stopping], ({ signal }) => cache.changes.until(isStartable, signal)).catch(() => {});
       if (stopping.aborted) return;
     }
-    const shift = new Shift({ ...this.#dependencies, inputs: this.inputs, ownWrites: this.#ownWrites }, () => tenure?.assertHeld(), scope);
+    const shift = new Shift(
+      { ...this.#dependencies, inputs: this.inputs, ownWrites: this.#ownWrites },
+      () => tenure?.assertHeld(),
+      scope,
+    );
     const ownership = tenure
       ? new Ownership({ tenure, shift, inputs: this.inputs, logger, report: () => this.report, announce, stopping })
       : new Replica(shift, stopping, () => this.#replicaChanges.notify());

@@ -291,7 +291,10 @@ export class Shift {
   async #finish(key: string, echoes?: RunResult['echoes']): Promise<void> {
     const seen = await this.#dependencies.ownWrites.reachCache(key, this.#scope.signal);
     if (!seen && this.#active.has(this.#partitionOf(key))) this.#missedOwnWrites.add(key);
-    this.#queue.finish(key, (cause) => cause.type === 'event' && echoes?.has(`${cause.uid} ${cause.resourceVersion}`) === true);
+    this.#queue.finish(
+      key,
+      (cause) => cause.type === 'event' && echoes?.has(`${cause.uid} ${cause.resourceVersion}`) === true,
+    );
     this.#changes.notify();
   }
 }

@@ -95,12 +95,27 @@ const metadata = z.object({
   resourceVersion: z.string(),
 });
 
+const optionalText = z.string().optional();
+const timestamp = z
+  .string()
+  .refine((text) => !Number.isNaN(Date.parse(text)))
+  .nullish();
+const storedMetadata = metadata.extend({
+  creationTimestamp: timestamp,
+  deletionTimestamp: timestamp,
+  finalizers: names.nullish(),
+  ownerReferences: z.array(kind.extend({ name: z.string(), uid: z.string() })).nullish(),
+  managedFields: z
+    .array(z.object({ manager: optionalText, operation: optionalText, time: timestamp, subresource: optionalText }))
+    .nullish(),
+});
+
 export const eventSchema = z.object({
   source: z.string(),
   sequence: count,
   time: nanoseconds,
   event: z.discriminatedUnion('type', [
-    z.object({ type: z.enum(['added', 'modified']), object: kind.extend({ metadata }) }),
+    z.object({ type: z.enum(['added', 'modified']), object: kind.extend({ metadata: storedMetadata }) }),
     metadata.partial({ resourceVersion: true }).extend({ type: z.literal('deleted') }),
     z.object({ type: z.literal('state'), state: z.string(), source, base: count, cause: z.string().optional() }),
     z.object({ type: z.literal('progress') }),
