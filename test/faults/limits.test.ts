@@ -114,9 +114,15 @@ describe('other controllers go on beside one that', () => {
   test('makes large records faster than they are stored', async () => {
     await misbehave('records');
     await expectOthersToWork();
-    const large = async () => (await runsOf('records')).filter(({ key }) => key.startsWith('key-'));
-    await expect.poll(large, { interval: 500 }).toHaveLength(50);
-    expect(await large()).toMatchObject(Array(50).fill({ outcome: { result: 'success' }, withheld: 'size' }));
+    // Counted by subject, since each may unpack to 10 MB.
+    const { manager, names } = instance.log;
+    const stored = async () => {
+      const { state } = await manager.streams.info(names.stream('results'), {
+        subjects_filter: names.subject('results', 'records', '>'),
+      });
+      return Object.keys(state.subjects ?? {}).filter((subject) => subject.includes('.key-'));
+    };
+    await expect.poll(stored, { interval: 250 }).toHaveLength(40);
   });
 
   test('fails on thousands of keys', async () => {

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import type { Manager, Run } from '../../../libs/engine/index.ts';
 
 const { STEADY_NAMESPACE, UNRULY_NAMESPACE, LARGE_NAMESPACE, HUGE_NAMESPACE } = process.env;
@@ -34,8 +33,8 @@ const FAULTS: Record<string, (run: Run, isFirst: boolean) => unknown> = {
   calls: (run) =>
     Promise.all(times(21_000, () => run.client.get(ConfigMap, { namespace: UNRULY_NAMESPACE ?? '', name: 'calls' }))),
   async records(run, isFirst) {
-    if (isFirst) return void times(50, (index) => run.enqueue(`key-${index}`));
-    await run.effect('large', () => randomBytes(3_000_000).toString('base64'));
+    if (isFirst) return void times(40, (index) => run.enqueue(`key-${index}`));
+    await run.effect('large', () => 'x'.repeat(10_000_000));
   },
   lists: (run) => run.client.list(ConfigMap, { namespace: HUGE_NAMESPACE }),
   timers(run) {
@@ -43,6 +42,9 @@ const FAULTS: Record<string, (run: Run, isFirst: boolean) => unknown> = {
     run.enqueue(`${UNRULY_NAMESPACE}/timers`);
   },
 };
+
+/** A replica's own timers pass NATS by, so they fill the heap in a fraction of the time. */
+const OPTIONS: Record<string, object> = { hangs: { timeoutMs: 200 }, timers: { everyReplica: true } };
 
 export default function add(manager: Manager) {
   // An answer takes an event, a timer, a requeue for another controller, and a call.
@@ -57,7 +59,7 @@ export default function add(manager: Manager) {
   });
 
   for (const [name, fault] of Object.entries(FAULTS)) {
-    const options = { namespace: UNRULY_NAMESPACE, ...(name === 'hangs' && { timeoutMs: 200 }) };
+    const options = { namespace: UNRULY_NAMESPACE, ...OPTIONS[name] };
     manager.controller(name, ConfigMap, options).onChange('misbehave', async (key, map, run) => {
       const isOn = run.cache.find(ConfigMap, { namespace: UNRULY_NAMESPACE ?? '', name });
       if (isOn && (map === isOn || !key.includes('/'))) await fault(run, map === isOn);
