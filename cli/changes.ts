@@ -56,10 +56,10 @@ export function fieldLines({ change, changes, kind }: Change, most: number): Spa
   return [...shown.map(fieldLine), ...(more > 0 ? [[styled('dim', `  and ${more} more fields`)]] : [])];
 }
 
-export function runSpans({ id, controller, key, worker, startedAt, outcome }: RunSummary): Span[] {
+export function runSpans({ id, controller, codeVersion, key, worker, startedAt, outcome }: RunSummary): Span[] {
   return [
     styled('bold', `${controller} ${key}`),
-    styled('dim', `, run ${shortId(id)} on ${worker} at ${clockOf(startedAt)}`),
+    styled('dim', `, run ${shortId(id)} on ${worker} at ${clockOf(startedAt)}, code ${codeVersion}`),
     styled(outcomeStyle(outcome), outcome.result === 'success' ? '' : ` (${outcome.result})`),
   ];
 }

@@ -3,7 +3,7 @@ import { parsePath } from '../libs/history/field-path.ts';
 import type { TypedObject } from '../libs/history/object-names.ts';
 import { parsePoint, parseTime } from '../libs/history/points.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
-import { integer, listOf, oneOf, text, type SettingTable } from '../libs/shared/process/settings.ts';
+import { integer, listOf, oneOf, onOrOff, text, type SettingTable } from '../libs/shared/process/settings.ts';
 import { kindAndName } from './archive-commands.ts';
 import { archiveSettings, withArchive } from './archive.ts';
 import { addSettings, outputSettings } from './options.ts';
@@ -70,6 +70,7 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
   const runSettings = addSettings(runs, {
     controller: { value: 'name', short: '-c', env: false, help: "only this controller's runs", parse: text },
     key: { value: 'key', env: false, help: 'only this key, such as shop/app', parse: text },
+    codeVersion: { value: 'version', env: false, help: 'only runs of this version of the code', parse: text },
     outcome: {
       value: 'results',
       env: false,
@@ -86,14 +87,15 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
       help: 'show the latest this many',
       parse: integer(1, 100_000),
     },
+    byVersion: { ...onOrOff, env: false, help: 'sum up each version of the code, with its first error' },
     ...outputSettings,
     ...archiveSettings,
   });
   runs.action(async (id: string | undefined) => {
     const settings = runSettings();
-    const { controller, key, since: sinceMs, until: untilMs, limit, output } = settings;
+    const { controller, key, codeVersion, since: sinceMs, until: untilMs, limit, output } = settings;
     const { findRun, listRuns } = await import('../libs/history/run-list.ts');
-    const { printRun, printRuns } = await import('./runs.ts');
+    const { printRun, printRuns, printVersions } = await import('./runs.ts');
     if (id !== undefined) {
       const [run, extent] = await withArchive(
         settings,
@@ -103,10 +105,12 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
     }
     const outcomes = settings.outcome?.flatMap((each) => (each === 'failed' ? OUTCOMES.slice(1) : [each]));
     const list = await withArchive(settings, (archive, progress) =>
-      listRuns(archive, { controller, key, outcomes, sinceMs, untilMs }, limit, (count) =>
+      listRuns(archive, { controller, key, codeVersion, outcomes, sinceMs, untilMs }, limit, (count) =>
         progress.update(() => `Read ${count} runs`),
       ),
     );
+    if (settings.byVersion)
+      return output === 'json' ? out.json(list.versions, 2) : printVersions(list.versions, out, notes);
     if (output === 'json') out.json(list.runs, 2);
     else printRuns(list, out, notes);
     if (list.total > limit)

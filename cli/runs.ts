@@ -1,4 +1,5 @@
 import type { Extent } from '../libs/history/archive.ts';
+import type { VersionSummary } from '../libs/history/code-versions.ts';
 import type { RunList } from '../libs/history/run-list.ts';
 import { groupKindOf, keyOf } from '../libs/shared/kube/objects.ts';
 import type { CallRecord, Cause, RunRecord } from '../libs/shared/log/results.ts';
@@ -20,19 +21,45 @@ function briefCause({ causes, moreCauses = 0 }: RunRecord): string {
   return more > 0 ? `${word} +${more}` : word;
 }
 
-export function printRuns({ runs, total }: RunList, out: Terminal, notes: Terminal): void {
+export function printVersions(versions: VersionSummary[], out: Terminal, notes: Terminal): void {
+  if (versions.length === 0) return notes.line('No run matches.');
+  const rows = versions.map(
+    ({ controller, codeVersion, workers, firstRunAt, lastRunAt, runs, errors, firstError: first }) => [
+      controller,
+      codeVersion,
+      String(workers.length),
+      clockOf(firstRunAt),
+      clockOf(lastRunAt),
+      String(runs),
+      styled(errors > 0 ? 'red' : undefined, String(errors)),
+      first
+        ? truncate(`${shortId(first.id)} at ${clockOf(first.startedAt)}, ${first.key}: ${first.outcome.error}`, 120)
+        : '',
+    ],
+  );
+  out.table(['CONTROLLER', 'VERSION', 'WORKERS', 'FIRST RUN', 'LAST RUN', 'RUNS', 'ERRORS', 'FIRST ERROR'], rows);
+}
+
+export function printRuns({ runs, total, versions }: RunList, out: Terminal, notes: Terminal): void {
   if (total === 0) return notes.line('No run matches.');
+  const successors = versions.filter(({ controller }, at) => controller === versions[at - 1]?.controller);
+  const isSuccessor = ({ controller, codeVersion }: RunRecord): boolean =>
+    successors.findLast((each) => each.controller === controller)?.codeVersion === codeVersion;
   const rows = runs.map((run) => [
     shortId(run.id),
     clockOf(run.startedAt),
     run.controller,
+    styled(isSuccessor(run) ? 'cyan' : undefined, run.codeVersion),
     run.key,
     briefCause(run),
     formatDuration(run.durationMs),
     styled(outcomeStyle(run.outcome), run.outcome.result),
     truncate([describeDeeds(run), run.outcome.error].filter(Boolean).join('; '), 120),
   ]);
-  out.table(['RUN', 'STARTED', 'CONTROLLER', 'KEY', 'CAUSE', 'TOOK', 'OUTCOME', 'DID'], rows);
+  out.table(['RUN', 'STARTED', 'CONTROLLER', 'VERSION', 'KEY', 'CAUSE', 'TOOK', 'OUTCOME', 'DID'], rows);
+  const changed = [...new Set(successors.map(({ controller }) => controller))];
+  if (changed.length > 0)
+    notes.line(styled('dim', `The code of ${changed.join(', ')} has changed. --by-version compares the versions.`));
 }
 
 function describeCause(cause: Cause, { sources }: Extent): string {

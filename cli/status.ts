@@ -36,7 +36,7 @@ function sourceRow({ name, state, cause, objects, lastContactMs, lag }: SourceSt
 }
 
 function controllerRow(controller: ControllerStatus, { members, failing }: InstanceStatus): Span[] {
-  const { name, kind, mode, partitions, unowned, timers, problems } = controller;
+  const { name, kind, mode, versions, partitions, unowned, timers, problems } = controller;
   const shares = members
     .filter(({ id }) => partitions[id])
     .map((each) => `${each.name}: ${mode === 'everyReplica' ? 'all' : partitions[each.id]}`);
@@ -44,11 +44,24 @@ function controllerRow(controller: ControllerStatus, { members, failing }: Insta
   return [
     name,
     mode === 'sharded' ? `${kind}, by namespace` : kind,
+    versions.length > 1 ? styled('yellow', `${versions.length} versions`) : versions.join(),
     unowned > 0 ? styled('yellow', [...shares, `unowned: ${unowned}`].join(', ')) : shares.join(', '),
     String(timers),
     styled(failures > 0 ? 'red' : undefined, String(failures)),
     styled('yellow', problems.join('; ')),
   ];
+}
+
+/** A row for each version of a controller that is being rolled out. */
+function rolloutRows(
+  { name, versions, memberVersions, partitions }: ControllerStatus,
+  { members }: InstanceStatus,
+): Span[][] {
+  return (versions.length > 1 ? versions : []).map((version) => {
+    const running = members.filter(({ id }) => memberVersions[id] === version);
+    const owned = running.reduce((sum, { id }) => sum + (partitions[id] ?? 0), 0);
+    return [name, version, String(owned), running.map((member) => member.name).join(', ')];
+  });
 }
 
 function retryIn(delayMs: number): string {
@@ -90,8 +103,12 @@ function printText(status: InstanceStatus, out: Terminal): void {
   );
   section(['SOURCE', 'STATE', 'OBJECTS', 'LAST CONTACT', 'LAG', ''], sources.map(sourceRow));
   section(
-    ['CONTROLLER', 'KIND', 'PARTITIONS', 'TIMERS', 'FAILING', ''],
+    ['CONTROLLER', 'KIND', 'VERSION', 'PARTITIONS', 'TIMERS', 'FAILING', ''],
     controllers.map((each) => controllerRow(each, status)),
+  );
+  section(
+    ['ROLLOUT', 'VERSION', 'PARTITIONS', 'WORKERS'],
+    controllers.flatMap((each) => rolloutRows(each, status)),
   );
   section(
     ['FAILING KEY', 'CONTROLLER', 'ATTEMPTS', 'RETRY', 'ERROR'],

@@ -1,9 +1,11 @@
 import type { Outcome, RunRecord } from '../shared/log/results.ts';
 import { UserError } from '../shared/process/errors.ts';
 import type { Archive, RunQuery } from './archive.ts';
+import { isCodeVersion, VersionTally, type VersionSummary } from './code-versions.ts';
 
 export interface RunFilter extends Omit<RunQuery, 'mentioning'> {
   outcomes?: Outcome['result'][] | undefined;
+  codeVersion?: string | undefined;
 }
 
 export interface RunList {
@@ -11,25 +13,30 @@ export interface RunList {
   runs: RunRecord[];
   /** How many passed the filter. */
   total: number;
+  /** Of all that passed, whatever their outcome. */
+  versions: VersionSummary[];
 }
 
 /** The latest `limit` runs that pass. */
 export async function listRuns(
   archive: Archive,
-  { outcomes, ...query }: RunFilter,
+  { outcomes, codeVersion, ...query }: RunFilter,
   limit: number,
   onRun: (count: number) => void = () => {},
 ): Promise<RunList> {
   const latest = (runs: RunRecord[]): RunRecord[] => runs.sort((a, b) => a.startedAt - b.startedAt).slice(-limit);
   let runs: RunRecord[] = [];
   let [read, total] = [0, 0];
+  const tally = new VersionTally();
   for await (const run of archive.runs(query)) {
     onRun(++read);
+    if (codeVersion !== undefined && !isCodeVersion(run, codeVersion)) continue;
+    tally.add(run);
     if (outcomes && !outcomes.includes(run.outcome.result)) continue;
     total++;
     if (runs.push(run) >= 2 * limit) runs = latest(runs);
   }
-  return { runs: latest(runs), total };
+  return { runs: latest(runs), total, versions: tally.summaries };
 }
 
 /** The run with this id, or the only one whose id begins so. */

@@ -49,6 +49,8 @@ export interface ControllerStatus {
   /** With `everyReplica`, each of its members has all the partitions. While members disagree, it is the one in force. */
   mode: ControllerReport['mode'];
   versions: string[];
+  /** The version that each member runs, by member id. */
+  memberVersions: Record<string, string>;
   /** How many partitions each member has, by member id. */
   partitions: Record<string, number>;
   unowned: number;
@@ -137,6 +139,11 @@ function controllersOf(entries: Map<string, Entry>, live: Member[], timers: Map<
       kind: assignment?.kind ?? kind,
       mode: mode === 'everyReplica' ? mode : (own.find((report) => report.mode === assignment?.mode)?.mode ?? mode),
       versions: [...new Set(own.map(({ version }) => version))],
+      memberVersions: Object.fromEntries(
+        replicas.flatMap(({ id, heartbeat }) =>
+          heartbeat.controllers.filter((each) => each.name === name).map(({ version }) => [id, version]),
+        ),
+      ),
       partitions,
       unowned: Math.max(0, PARTITIONS - owned.length),
       timers: timers.get(name) ?? 0,

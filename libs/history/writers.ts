@@ -7,7 +7,10 @@ import { stepInto } from './field-path.ts';
 import type { RunSearch } from './run-search.ts';
 import type { Version } from './versions.ts';
 
-export type RunSummary = Pick<RunRecord, 'id' | 'controller' | 'key' | 'worker' | 'startedAt' | 'attempt' | 'outcome'>;
+export type RunSummary = Pick<
+  RunRecord,
+  'id' | 'controller' | 'codeVersion' | 'key' | 'worker' | 'startedAt' | 'attempt' | 'outcome'
+>;
 
 export type Writer =
   | { certainty: 'proven'; run: RunSummary; verb: Verb; subresource?: string | undefined }
@@ -24,8 +27,9 @@ const OUR_MANAGERS = 'tidelog.dev/';
 /** A run that began this long after a version was recorded did not write it, however wrong its clock. */
 const CLOCK_SKEW_MS = 300_000;
 
-export function summaryOf({ id, controller, key, worker, startedAt, attempt, outcome }: RunSummary): RunSummary {
-  return { id, controller, key, worker, startedAt, attempt, outcome };
+export function summaryOf(run: RunSummary): RunSummary {
+  const { id, controller, codeVersion, key, worker, startedAt, attempt, outcome } = run;
+  return { id, controller, codeVersion, key, worker, startedAt, attempt, outcome };
 }
 
 function isGone({ change }: Version): boolean {

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { TerminalError, type Manager } from '../../libs/engine/index.ts';
+import type { VersionSummary } from '../../libs/history/code-versions.ts';
 import { Feed, type FeedItem } from '../../libs/history/feed.ts';
 import type { InstanceStatus } from '../../libs/history/status.ts';
 import { encodeRun, resultSubject } from '../../libs/shared/log/results.ts';
@@ -89,7 +90,7 @@ describe('status', () => {
     expect(stdout).toMatch(/^worker-3 +reconcilers +active /m);
     expect(stdout).toMatch(/^ConfigMap +complete +\d+ +\S+ ago +(none|\S+ \(\d+ events?\))$/m);
     expect(stdout).toMatch(/^Widget\.example\.com +absent /m);
-    expect(stdout).toMatch(/^maps +ConfigMap +worker-2: 32, worker-3: 32 +1 +1$/m);
+    expect(stdout).toMatch(/^maps +ConfigMap +test +worker-2: 32, worker-3: 32 +1 +1$/m);
     expect(stdout).toMatch(/^widgets .* the CRD of Widget\.example\.com is not installed$/m);
     expect(stdout).toMatch(/^default\/broken +maps +\d+ +(in \S+|due) +check: the disk is full$/m);
     expect(stdout).toContain(String.raw`default/a\u001b[2J\u009b\u202eb`);
@@ -115,6 +116,53 @@ describe('status', () => {
     ]);
     expect(Date.parse(failing[0]?.retryAt ?? '')).not.toBeNaN();
   });
+});
+
+test('a rollout shows in status and runs, with the first error of the new version', async () => {
+  const [OLD, NEW] = ['0a1b2c3d4e5f', 'f5e4d3c2b1a0'];
+  const namespace = await cluster.namespace();
+  const start = async (version: string) => {
+    const add = (manager: Manager) =>
+      manager.controller('shipped', ConfigMap, { namespace }).onChange('check', (_key, map) => {
+        if (version === NEW && map?.data?.size) throw new TerminalError('no such size');
+      });
+    const worker = instance.worker(add, {}, version);
+    onTestFinished(() => worker.stop());
+    await worker.ready();
+    return worker;
+  };
+  const runs = () => instance.runs({ controller: 'shipped', key: `${namespace}/app` });
+  await createMap(namespace, 'app', { size: 'large' });
+  const old = await start(OLD);
+  await expect.poll(runs).toHaveLength(1);
+  const fresh = await start(NEW);
+  const shipped = async () => (await instance.status()).controllers.find(({ name }) => name === 'shipped');
+  await expect.poll(async () => Object.values((await shipped())?.partitions ?? {})).toEqual([32, 32]);
+  expect(Object.values((await shipped())?.memberVersions ?? {}).sort()).toEqual([OLD, NEW]);
+  const { stdout: status } = await instance.cli('status');
+  expect(status).toMatch(/^shipped +ConfigMap +2 versions /m);
+  expect(status).toMatch(new RegExp(`^shipped +${OLD} +32 +${old.name}$`, 'm'));
+  expect(status).toMatch(new RegExp(`^shipped +${NEW} +32 +${fresh.name}$`, 'm'));
+
+  await old.stop();
+  await expect.poll(async () => (await runs()).at(-1)?.outcome.result).toBe('terminal');
+  const failed = (await runs()).find(({ codeVersion }) => codeVersion === NEW);
+  const cli = (...args: string[]) => instance.cli('runs', '-c', 'shipped', '--key', `${namespace}/app`, ...args);
+  const [all, narrowed, summary, json] = await Promise.all([
+    cli(),
+    cli('--code-version', 'f5e4'),
+    cli('--by-version'),
+    cli('--by-version', '-o', 'json'),
+  ]);
+  expect(all.stdout).toMatch(new RegExp(`shipped +${OLD} .* success\n[^]*shipped +${NEW} .* terminal `));
+  expect(all.stderr).toContain('The code of shipped has changed.');
+  expect(narrowed.stdout).toContain(NEW);
+  expect(narrowed.stdout).not.toContain(OLD);
+  expect(summary.stdout).toMatch(new RegExp(`${NEW} .* ${failed?.id.slice(0, 8)} at .*/app: check: no such size\n`));
+  expect(JSON.parse(json.stdout) as VersionSummary[]).toMatchObject([
+    { codeVersion: OLD, workers: [old.name], errors: 0, firstError: null },
+    { codeVersion: NEW, workers: [fresh.name], firstError: { id: failed?.id, codeVersion: NEW } },
+  ]);
 });
 
 describe('tail', () => {

@@ -8,6 +8,7 @@ import { readHistory, type ObjectHistory } from '../../libs/history/object-histo
 import { explain } from '../../libs/history/why/explain.ts';
 import type { Explanation } from '../../libs/history/why/links.ts';
 import type { RunRecord } from '../../libs/shared/log/results.ts';
+import { VERSION } from '../../libs/shared/process/version.ts';
 import { expectOneLine } from '../cli/helpers.ts';
 import { assign } from '../policy/helpers.ts';
 import { ConfigMap, Secret, useCluster } from '../support/cluster.ts';
@@ -86,7 +87,7 @@ describe("a ClusterConfigMap's copy", () => {
       'ConfigMap shop/app-info modified at TIME (AGO)',
       '  ~ data.region: "eu-north" → "us-east"',
       '',
-      'proven    written by cluster-config-map app-info, run ID at TIME',
+      `proven    written by cluster-config-map app-info, run ID at TIME, code ${VERSION}`,
       'proven    woken by ClusterConfigMap app-info modified at TIME',
       '            ~ spec.data.region: "eu-north" → "us-east"',
       'inferred  written by kubectl-patch, going by managedFields',

@@ -25,7 +25,7 @@ function steady(output: string) {
     .replaceAll(/\b[\da-f]{8}(-[\da-f-]{27})?\b/g, 'ID')
     .replaceAll(/(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?Z?/g, 'TIME')
     .replaceAll(/(?<=(?:position|version) )\d+|\b(?:\d[\d.]*(?:ms|[smhd]| ?(?:Ki)?B?(?<=B|Ki)))+\b/g, 'N')
-    .replace(/, code \w+/, '')
+    .replaceAll(/\b([\da-f]{12}|test)\b/g, 'CODE')
     .replaceAll(/ +/g, ' ');
 }
 

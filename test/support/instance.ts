@@ -61,11 +61,11 @@ export class TestInstance {
   }
 
   /** Runs the controllers that `add` adds, or else the built-in ones. */
-  worker(add?: WorkerCode['adders'][number] | WorkerCode['adders'], flags: Flags = {}) {
+  worker(add?: WorkerCode['adders'][number] | WorkerCode['adders'], flags: Flags = {}, version = 'test') {
     const settings = resolveSettings(reconcilerSettings, this.#flags(flags), {});
     return this.#embed('worker', (context) =>
       serveReconcilers(settings, context, {
-        code: add ? { version: 'test', adders: [add].flat() } : builtInCode(settings),
+        code: add ? { version, adders: [add].flat() } : builtInCode(settings),
         ownsLog: true,
       }),
     );
