@@ -28,7 +28,7 @@ export interface WorldOptions {
   /** Without its watch cache, the API server lists by pages, and a compaction of etcd expires watches. */
   watchCache: boolean;
   cli: string;
-  watcherArgs: string[];
+  watcherArgs: readonly string[];
   say: Say;
 }
 

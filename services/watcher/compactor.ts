@@ -105,7 +105,7 @@ export class Compactor {
       keepFinalsFromMs: state.now - TOMBSTONE_LIFE_MS,
       bases: await this.#bases(signal),
     });
-    await scan(log, {
+    await scan(await log.forBulk(signal), {
       stream,
       filter: log.names.subject('events', '>'),
       from: { sequence: 1 },

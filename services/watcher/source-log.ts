@@ -71,7 +71,7 @@ export class SourceLog {
   /** Only after the fence: before it, another watcher could still add to what is read here. */
   async load(log: LogConnection): Promise<void> {
     const stored = new Map<string, { version: Version; sequence: number }>();
-    await scan(log, {
+    await scan(await log.forBulk(this.#signal), {
       stream: log.names.stream('events'),
       filter: sourceFilter(log.names, this.id),
       from: 'latest',

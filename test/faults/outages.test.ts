@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Run } from '../../libs/engine/index.ts';
 import { storeRequeue } from '../../libs/shared/log/requeues.ts';
 import { mergeOverdueRequeues } from '../../services/watcher/requeue-merger.ts';
+import { startRelay } from '../shared/relay.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
 import { gate, newScene } from '../support/scene.ts';
@@ -156,6 +157,17 @@ test('a sweep that takes longer than the lease does not cost it', async () => {
     { lease: '3s' },
   );
   await expect.poll(() => scene.runs()).toHaveLength(101);
+  expect(worker.lines.filter((line) => line.includes('joined the log'))).toHaveLength(1);
+});
+
+test('loading a large source over a slow network does not cost the lease', async () => {
+  const { instance, scene } = await start();
+  for (let index = 0; index < 12; index++) await scene.put(`map-${index}`, { filler: 'x'.repeat(1_000_000) });
+  const serve = (flags = {}) => scene.worker((maps) => maps.onChange('idle', () => {}), {}, flags);
+  await (await serve()).stop();
+  const relay = await startRelay({ onTestFinished }, instance.nats.url);
+  relay.limitAnswers(1_500_000);
+  const worker = await serve({ natsUrl: relay.url, lease: '3s' });
   expect(worker.lines.filter((line) => line.includes('joined the log'))).toHaveLength(1);
 });
 

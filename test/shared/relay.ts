@@ -6,6 +6,7 @@ import type { Owner } from './nats.ts';
 export async function startRelay(owner: Owner, url: string) {
   const { protocol, port } = new URL(url);
   const links = new Set<{ client: Socket; server: Socket }>();
+  let bytesPerMs = Infinity;
   let toLose: RegExp | undefined;
   const relay = createServer({ noDelay: true }, (client) => {
     const server = connect({ port: Number(port), host: '127.0.0.1', noDelay: true });
@@ -13,6 +14,7 @@ export async function startRelay(owner: Owner, url: string) {
     links.add(link);
     client.on('data', (data) => server.write(data));
     server.on('data', (data) => {
+      if (data.length > bytesPerMs) setTimeout(() => server.resume(), data.length / bytesPerMs, server.pause());
       if (!toLose?.test(data.toString('latin1'))) return void client.write(data);
       client.write(data.toString('latin1').replace(toLose, ''), 'latin1');
       toLose = undefined;
@@ -36,6 +38,10 @@ export async function startRelay(owner: Owner, url: string) {
     /** Holds back what the server sends on the connections that are open now. */
     holdAnswers() {
       for (const { server } of links) server.pause();
+    },
+    /** For each connection by itself. */
+    limitAnswers(bytesPerSecond: number) {
+      bytesPerMs = bytesPerSecond / 1000;
     },
     holdRequests() {
       for (const { client } of links) client.pause();

@@ -130,7 +130,7 @@ export class Follower {
     const audience = new Audience(this.#log.names, parts);
     const stores = new Map(parts.map((part) => [part, new SourceStore()]));
     const whole = this.#followedSources().find(({ id, part }) => id === parts[0]?.id && part === 'whole')?.followed;
-    const reached = await scan(this.#log, {
+    const reached = await scan(await this.#log.forBulk(signal), {
       stream: this.#stream,
       filter: audience.filters,
       from: 'latest',

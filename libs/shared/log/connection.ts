@@ -4,7 +4,7 @@ import { connect, credsAuthenticator, type NatsConnection, type NodeConnectionOp
 import { messageOf, UserError } from '../process/errors.ts';
 import type { Logger } from '../process/logger.ts';
 import { Notifier } from '../process/notifier.ts';
-import { restarting, sharedAbortController } from '../process/tasks.ts';
+import { restarting, sharedAbortController, unlessAborted } from '../process/tasks.ts';
 import { formatSize } from '../process/units.ts';
 import { LogNames } from './names.ts';
 import type { LogSettings } from './settings.ts';
@@ -60,9 +60,20 @@ export class LogConnection {
   readonly manager: JetStreamManager;
   readonly #changes = new Notifier();
   readonly #unanswered = new Set<(reason: unknown) => void>();
+  readonly #settings: ConnectionSettings;
+  readonly #name: string;
   #link = sharedAbortController();
+  #bulk: Promise<LogConnection> | undefined;
 
-  private constructor(settings: LogSettings, nats: NatsConnection, manager: JetStreamManager, logger?: Logger) {
+  private constructor(
+    settings: ConnectionSettings,
+    name: string,
+    nats: NatsConnection,
+    manager: JetStreamManager,
+    logger?: Logger,
+  ) {
+    this.#settings = settings;
+    this.#name = name;
     this.names = new LogNames(settings.instance);
     this.address = addressesOf(settings);
     this.nats = nats;
@@ -82,7 +93,7 @@ export class LogConnection {
       );
     });
     const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
-    const log = new LogConnection(settings, nats, manager, logger);
+    const log = new LogConnection(settings, name, nats, manager, logger);
     const problem = log.#serverProblem();
     if (problem) {
       await log.close();
@@ -127,9 +138,32 @@ export class LogConnection {
     return this.link;
   }
 
+  /**
+   * A second connection, for reading a whole source or stream. NATS sends up to 32 MiB ahead of a reader, and the answer
+   * to a heartbeat must not wait behind that. It may lead to another log once this one's link has ended, so the signal
+   * of what is read on it has to end with that link.
+   */
+  async forBulk(signal: AbortSignal): Promise<LogConnection> {
+    signal.throwIfAborted();
+    this.link.throwIfAborted();
+    this.#bulk ??= LogConnection.open(this.#settings, `${this.#name} bulk`).catch((error: unknown) => {
+      this.#bulk = undefined;
+      throw error;
+    });
+    const bulk = await unlessAborted(this.#bulk, signal);
+    await bulk.connected(signal);
+    return bulk;
+  }
+
   async close(): Promise<void> {
     this.#endLink(new Error('the connection to NATS was closed'));
-    await this.nats.close();
+    await Promise.all([this.nats.close(), this.#closeBulk()]);
+  }
+
+  async #closeBulk(): Promise<void> {
+    const opening = this.#bulk;
+    this.#bulk = undefined;
+    await (await opening?.catch(() => undefined))?.close();
   }
 
   /**
@@ -168,6 +202,8 @@ export class LogConnection {
       if (status.type === 'disconnect' && !this.link.aborted) {
         const message = `Lost the connection to NATS at ${this.address}. Check that it is running.`;
         this.#endLink(new LogUnreachableError(message));
+        // It may be half open, and not know it yet.
+        void this.#closeBulk();
         logger?.warn({ nats: this.address }, 'lost the connection to NATS');
       } else if (status.type === 'reconnect' && this.link.aborted) {
         this.#link = sharedAbortController();
