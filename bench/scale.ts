@@ -29,10 +29,8 @@ if (chosen !== undefined && !MEASURES.has(chosen)) {
   refuse(`Choose among ${[...MEASURES.keys()].map((name) => `scale:${name}`).join(', ')}.`);
 }
 
-const figures: Figure[] = [];
 for (const [name, measure] of MEASURES) {
   if (chosen !== undefined && name !== chosen) continue;
   notes.line(`Measuring ${name}`);
-  figures.push(...(await measure([large / 10, large])));
+  printFigures(await measure([large / 10, large]));
 }
-printFigures(figures);

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
 import { Pod, podJson, type Work } from './pod.ts';
 
 const EVENTS_PER_WRITE = 16;
@@ -37,6 +38,16 @@ export class SyntheticSource {
   /** Changes the Pods in turn, as fast as the watcher reads. */
   change(count: number, work: Work): Promise<void> {
     return this.#send(count, 'MODIFIED', () => podJson(this.#changes++ % this.#objects, ++this.#version, work));
+  }
+
+  /** The same, evenly spread over time. */
+  async changeSteadily(count: number, work: Work, perSecond: number): Promise<void> {
+    const began = performance.now();
+    for (let sent = 0; sent < count; await delay(1)) {
+      const due = Math.min(count, Math.ceil(((performance.now() - began) / 1000) * perSecond));
+      await this.change(due - sent, work);
+      sent = due;
+    }
   }
 
   close(): void {

@@ -5,6 +5,9 @@ import type { Work } from './pod.ts';
 import { growTo, onStage, pollGently, type Stage } from './stage.ts';
 
 const EVENTS = 30_000;
+/** At this rate batches are small, and each event bears more of their cost. */
+const STEADY_PER_SECOND = 1000;
+const STEADY_EVENTS = 4 * STEADY_PER_SECOND;
 /** Four seconds of work. */
 const RUNS_PER_WORKER = (4000 / WAIT_MS) * CONCURRENCY;
 const WARM_UP_RUNS = RUNS_PER_WORKER / 4;
@@ -16,7 +19,7 @@ interface Traffic {
 }
 
 /** From the first change until every worker's cache has them all, and all the runs that they earn have ended. */
-async function send(stage: Stage, count: number, work: Work): Promise<Cost<string>> {
+async function send(stage: Stage, count: number, work: Work, perSecond?: number): Promise<Cost<string>> {
   const { workers, watcher, nats, source } = stage;
   const total = async (): Promise<Omit<Tally, 'heapBytes'>> => {
     const tallies = await Promise.all(workers.map((worker) => worker.tally()));
@@ -34,7 +37,7 @@ async function send(stage: Stage, count: number, work: Work): Promise<Cost<strin
   const pids = { watcher: watcher.process.pid, NATS: nats.process.pid, 'one worker': workers[0]?.process.pid ?? NaN };
   const began = Date.now();
   const { micros } = await costOf(pids, async () => {
-    await source.change(count, work);
+    await (perSecond ? source.changeSteadily(count, work, perSecond) : source.change(count, work));
     await pollGently(watcher, isDone);
   });
   return { micros, seconds: ((await total()).lastAt - began) / 1000 };
@@ -44,8 +47,8 @@ async function traffic(stage: Stage, workers: number): Promise<Traffic> {
   await growTo(stage, workers);
   // A new worker would otherwise spend the measure compiling.
   await send(stage, workers * WARM_UP_RUNS, 'wait');
-  const events = await send(stage, EVENTS, 'none');
-  return { workers, events, runs: await send(stage, workers * RUNS_PER_WORKER, 'wait') };
+  const runs = await send(stage, workers * RUNS_PER_WORKER, 'wait');
+  return { workers, runs, events: await send(stage, EVENTS, 'none') };
 }
 
 function runsPerSecond({ workers, runs }: Traffic): number {
@@ -53,7 +56,9 @@ function runsPerSecond({ workers, runs }: Traffic): number {
 }
 
 async function figuresAt(objects: number, stage: Stage): Promise<Figure[]> {
-  const [one, two, four] = [await traffic(stage, 1), await traffic(stage, 2), await traffic(stage, 4)];
+  const one = await traffic(stage, 1);
+  const steady = await send(stage, STEADY_EVENTS, 'none', STEADY_PER_SECOND);
+  const [two, four] = [await traffic(stage, 2), await traffic(stage, 4)];
   const at = `${counted(objects)} objects`;
   return [
     ...[one, two, four].map(({ workers, events }) => ({
@@ -63,6 +68,12 @@ async function figuresAt(objects: number, stage: Stage): Promise<Figure[]> {
       atLeast: workers === 1 ? 5000 : undefined,
       detail: cpuEach(events, EVENTS),
     })),
+    {
+      what: `Events sent at ${counted(STEADY_PER_SECOND)} a second to 1 worker, ${at}`,
+      value: STEADY_EVENTS / steady.seconds,
+      unit: '/s',
+      detail: cpuEach(steady, STEADY_EVENTS),
+    },
     ...[two, four].map((many) => ({
       what: `Runs of ${WAIT_MS} ms on ${many.workers} workers against 1, ${at}`,
       value: runsPerSecond(many) / runsPerSecond(one),
