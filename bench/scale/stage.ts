@@ -1,8 +1,11 @@
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { LogConnection } from '../../libs/shared/log/connection.ts';
-import { PARTITIONS, type StreamRole } from '../../libs/shared/log/names.ts';
+import { decodeEvent, stateMarkerFilter, type StateMarker } from '../../libs/shared/log/events.ts';
+import { PARTITIONS, token, type StreamRole } from '../../libs/shared/log/names.ts';
+import { getMessage } from '../../libs/shared/log/reader.ts';
 import { logSettings } from '../../libs/shared/log/settings.ts';
+import { sourceId } from '../../libs/shared/log/sources.ts';
 import { bucketStream, streamState, type StreamState } from '../../libs/shared/log/streams.ts';
 import { resolveSettings } from '../../libs/shared/process/settings.ts';
 import { PACKAGE_ROOT } from '../../libs/shared/process/version.ts';
@@ -57,7 +60,11 @@ export function stateOf({ log }: Stage, role: StreamRole): Promise<StreamState> 
 }
 
 async function recorded({ watcher, source, nats, log }: Parts): Promise<Stage['listing']> {
-  await watcher.process.waitUntilReady(() => watcher.process.output().includes('source is complete'));
+  const subject = stateMarkerFilter(log.names).replace('*', token(sourceId(Pod)));
+  await watcher.process.waitUntilReady(async () => {
+    const marker = await getMessage(log, log.names.stream('events'), subject);
+    return marker !== undefined && decodeEvent<StateMarker>(marker).state === 'complete';
+  });
   const seconds = (performance.now() - source.listedAt) / 1000;
   const micros = { watcher: cpuMicros(watcher.process.pid), NATS: cpuMicros(nats.process.pid) };
   // Nobody takes a partition in the first lease of a new log, which is no part of any measure.

@@ -1,4 +1,4 @@
-import { rounded, type Figure } from '../report.ts';
+import { notes, rounded, type Figure } from '../report.ts';
 import { costOf, counted, cpuEach, sum, type Cost } from './meters.ts';
 import { CONCURRENCY, WAIT_MS, type Tally } from './pod-controller.ts';
 import type { Work } from './pod.ts';
@@ -30,7 +30,12 @@ async function send(stage: Stage, count: number, work: Work, perSecond?: number)
     };
   };
   const before = await total();
+  const lapses = (): number =>
+    sum(workers.map((each) => each.process.output().split('not a member of the log').length));
+  const lapsesBefore = lapses();
   const isDone = async (): Promise<boolean> => {
+    // No predicate is asked while a worker has no lease, so the count would never be full.
+    if (lapses() > lapsesBefore) return true;
     const { changes, runs } = await total();
     return changes - before.changes === count * workers.length && runs - before.runs >= (work === 'wait' ? count : 0);
   };
@@ -40,6 +45,10 @@ async function send(stage: Stage, count: number, work: Work, perSecond?: number)
     await (perSecond ? source.changeSteadily(count, work, perSecond) : source.change(count, work));
     await pollGently(watcher, isDone);
   });
+  if (lapses() > lapsesBefore) {
+    notes.line(`One of ${workers.length} workers lost its lease, which voids a figure. The machine is too busy.`);
+    return { micros, seconds: NaN };
+  }
   return { micros, seconds: ((await total()).lastAt - began) / 1000 };
 }
 
