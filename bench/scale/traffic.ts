@@ -8,18 +8,23 @@ const EVENTS = 30_000;
 /** At this rate batches are small, and each event bears more of their cost. */
 const STEADY_PER_SECOND = 1000;
 const STEADY_EVENTS = 4 * STEADY_PER_SECOND;
-/** Four seconds of work. */
-const RUNS_PER_WORKER = (4000 / WAIT_MS) * CONCURRENCY;
-const WARM_UP_RUNS = RUNS_PER_WORKER / 4;
+/** Six seconds of work. */
+const RUNS_PER_WORKER = (6000 / WAIT_MS) * CONCURRENCY;
+const WARM_UP_RUNS = RUNS_PER_WORKER / 5;
+
+interface Sent extends Cost<string> {
+  /** From when every cache had all the changes, so that taking them in is not counted against the runs. */
+  runsPerSecond: number;
+}
 
 interface Traffic {
   workers: number;
-  events: Cost<string>;
-  runs: Cost<string>;
+  events: Sent;
+  runs: Sent;
 }
 
 /** From the first change until every worker's cache has them all, and all the runs that they earn have ended. */
-async function send(stage: Stage, count: number, work: Work, perSecond?: number): Promise<Cost<string>> {
+async function send(stage: Stage, count: number, work: Work, perSecond?: number): Promise<Sent> {
   const { workers, watcher, nats, source } = stage;
   const total = async (): Promise<Omit<Tally, 'heapBytes'>> => {
     const tallies = await Promise.all(workers.map((worker) => worker.tally()));
@@ -33,11 +38,16 @@ async function send(stage: Stage, count: number, work: Work, perSecond?: number)
   const lapses = (): number =>
     sum(workers.map((each) => each.process.output().split('not a member of the log').length));
   const lapsesBefore = lapses();
+  let backlog: { runs: number; at: number } | undefined;
   const isDone = async (): Promise<boolean> => {
     // No predicate is asked while a worker has no lease, so the count would never be full.
     if (lapses() > lapsesBefore) return true;
+    const askedAt = Date.now();
     const { changes, runs } = await total();
-    return changes - before.changes === count * workers.length && runs - before.runs >= (work === 'wait' ? count : 0);
+    if (changes - before.changes < count * workers.length) return false;
+    const left = (work === 'wait' ? count : 0) - (runs - before.runs);
+    backlog ??= { runs: left, at: askedAt };
+    return left <= 0;
   };
   const pids = { watcher: watcher.process.pid, NATS: nats.process.pid, 'one worker': workers[0]?.process.pid ?? NaN };
   const began = Date.now();
@@ -45,11 +55,12 @@ async function send(stage: Stage, count: number, work: Work, perSecond?: number)
     await (perSecond ? source.changeSteadily(count, work, perSecond) : source.change(count, work));
     await pollGently(watcher, isDone);
   });
-  if (lapses() > lapsesBefore) {
+  if (lapses() > lapsesBefore || !backlog) {
     notes.line(`One of ${workers.length} workers lost its lease, which voids a figure. The machine is too busy.`);
-    return { micros, seconds: NaN };
+    return { micros, seconds: NaN, runsPerSecond: NaN };
   }
-  return { micros, seconds: ((await total()).lastAt - began) / 1000 };
+  const { lastAt } = await total();
+  return { micros, seconds: (lastAt - began) / 1000, runsPerSecond: (1000 * backlog.runs) / (lastAt - backlog.at) };
 }
 
 async function traffic(stage: Stage, workers: number): Promise<Traffic> {
@@ -58,10 +69,6 @@ async function traffic(stage: Stage, workers: number): Promise<Traffic> {
   await send(stage, workers * WARM_UP_RUNS, 'wait');
   const runs = await send(stage, workers * RUNS_PER_WORKER, 'wait');
   return { workers, runs, events: await send(stage, EVENTS, 'none') };
-}
-
-function runsPerSecond({ workers, runs }: Traffic): number {
-  return (workers * RUNS_PER_WORKER) / runs.seconds;
 }
 
 async function figuresAt(objects: number, stage: Stage): Promise<Figure[]> {
@@ -85,10 +92,10 @@ async function figuresAt(objects: number, stage: Stage): Promise<Figure[]> {
     },
     ...[two, four].map((many) => ({
       what: `Runs of ${WAIT_MS} ms on ${many.workers} workers against 1, ${at}`,
-      value: runsPerSecond(many) / runsPerSecond(one),
+      value: many.runs.runsPerSecond / one.runs.runsPerSecond,
       unit: 'x',
       atLeast: many === four ? 3.6 : undefined,
-      detail: `${rounded(runsPerSecond(many))} and ${rounded(runsPerSecond(one))} a second, ${CONCURRENCY} at a time on each; ${cpuEach(many.runs, many.workers * RUNS_PER_WORKER)}`,
+      detail: `${rounded(many.runs.runsPerSecond)} and ${rounded(one.runs.runsPerSecond)} a second, ${CONCURRENCY} at a time on each; ${cpuEach(many.runs, many.workers * RUNS_PER_WORKER)}`,
     })),
   ];
 }
