@@ -42,10 +42,16 @@ async function readPod(pod: Pod): Promise<Reading[]> {
 
 async function readNats(world: World): Promise<Reading[]> {
   const streams = await world.withLog(({ manager }) => manager.streams.list().next());
-  const store = world.nats[0]?.storeDirectory ?? '';
-  const sizeOf = async (file: string): Promise<number> =>
-    (await stat(join(store, file)).catch(() => undefined))?.size ?? 0;
-  const sizes = await Promise.all((await readdir(store, { recursive: true })).map(sizeOf));
+  const folders = streams.map(({ config }) =>
+    join(world.nats[0]?.storeDirectory ?? '', 'jetstream', '$G', 'streams', config.name, 'msgs'),
+  );
+  const files = await Promise.all(
+    folders.map(async (folder) => (await readdir(folder)).map((name) => join(folder, name))),
+  );
+  // A block may be removed between the listing and the look at it.
+  const sizes = await Promise.all(
+    files.flat().map(async (file) => (await stat(file).catch(() => undefined))?.size ?? 0),
+  );
   return [
     ['NATS consumers', streams.reduce((sum, { state }) => sum + state.consumer_count, 0), '', 2],
     ['NATS on disk', sizes.reduce((sum, size) => sum + size, 0) / MIB, 'MiB', 8],
@@ -89,11 +95,13 @@ const say = (line: string): void => out.line(line);
 const cli = await copyBuild(supervisor.directory, []);
 const options = { seed: 1, nats: 'one server', watchCache: true, cli, watcherArgs: ['--retention=1m'], say } as const;
 const world = await World.start(supervisor, options);
+const ending = new AbortController();
 try {
   const trial = await Trial.begin(world, options.seed);
   await trial.startPulses();
   say(`Soaking until ${new Date(Date.now() + durationMs).toLocaleTimeString()}`);
-  const over = AbortSignal.timeout(durationMs);
+  const over = ending.signal;
+  setTimeout(() => ending.abort(), durationMs).unref();
   const [series, visits] = await Promise.all([
     sample(world, over),
     sendVisitors(world, over),
@@ -113,6 +121,7 @@ try {
   say(`${trial.workload.made} changes, and ${visits} pods that came and went`);
   process.exitCode = series.every((each) => trendOf(each).isFlat) && Object.values(verdict).every(isUpheld) ? 0 : 1;
 } finally {
+  ending.abort();
   await world.stop();
   await supervisor.stop();
 }

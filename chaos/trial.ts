@@ -42,7 +42,6 @@ export class Trial {
   readonly prober: AdmissionProber;
   readonly bundles: string[] = [];
   readonly #gathered: Partial<Verdict> = {};
-  readonly #probing = new AbortController();
   #pulses = { starter: '', natsLosses: -1 };
 
   private constructor(world: World, prober: AdmissionProber, seed: number) {
@@ -50,7 +49,7 @@ export class Trial {
     this.history = new History(world.traceFile);
     this.workload = new Workload(world, this.history, new Random(seed, 'workload'));
     this.prober = prober;
-    void prober.run(this.#probing.signal);
+    void prober.run(world.ended);
   }
 
   static async begin(world: World, seed: number): Promise<Trial> {
@@ -110,7 +109,6 @@ export class Trial {
   /** Ends the services, and judges. */
   async conclude(): Promise<Verdict> {
     const { world, history } = this;
-    this.#probing.abort();
     await world.stopServices();
     for (const bundle of this.bundles) this.#gather('a function of its record', await runsReplay(world, bundle));
     const logs = world.everyPod.map(({ service }) => service.process.logFile);

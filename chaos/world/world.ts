@@ -54,6 +54,9 @@ export class World {
   readonly everyPod: Pod[] = [];
   /** What a user's worker runs if it is started now. */
   version: Version = 'v1';
+  /** Aborts when the services are stopped. */
+  readonly ended: AbortSignal;
+  readonly #ending = new AbortController();
   readonly #surroundings: PodSurroundings;
   #started = 0;
 
@@ -66,6 +69,7 @@ export class World {
     this.supervisor = surroundings.supervisor;
     this.front = surroundings.front;
     this.traceFile = surroundings.traceFile;
+    this.ended = this.#ending.signal;
     this.#surroundings = surroundings;
   }
 
@@ -125,6 +129,7 @@ export class World {
   }
 
   async stopServices(): Promise<void> {
+    this.#ending.abort();
     await Promise.all(this.pods().map((pod) => pod.end('kill')));
   }
 
