@@ -96,7 +96,7 @@ watcher:
   retention: 24h
   # The size limit of each stream. NATS reserves all four, so together they must fit nats.storage.size.
   streamSizes: { events: 1Gi, requeues: 256Mi, results: 512Mi, violations: 256Mi }
-  # The watcher keeps only each object's uid and version.
+  # The watcher keeps only a few numbers for each object.
   resources: { requests: { cpu: 50m, memory: 192Mi }, limits: { memory: 768Mi } }
   # Further flags, from docs/settings.md.
   args: []
