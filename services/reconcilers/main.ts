@@ -1,3 +1,4 @@
+import { checkBudgetNames } from '../../libs/engine/brakes/budgets.ts';
 import type { Code } from '../../libs/engine/definition.ts';
 import { Host, type HostRunOptions } from '../../libs/engine/host.ts';
 import { addToManager, type Adder, type Dependencies } from '../../libs/engine/index.ts';
@@ -108,7 +109,9 @@ export async function serveReconcilers(
   try {
     await addControllers(host, { policies, exports }, code, { excludedNamespaces, ...given });
     host.controllers.checkSettingsAreUsed();
+    checkBudgetNames([...settings.writeBudget, ...settings.deleteBudget], [...host.controllers.definitions.keys()]);
     await host.run({
+      brakes: settings,
       resyncMs,
       ownsLog,
       onWorker: (worker) => {

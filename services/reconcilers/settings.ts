@@ -1,3 +1,4 @@
+import { parseBudget } from '../../libs/engine/brakes/budgets.ts';
 import { constraintSettings } from '../../libs/policy/constraints/settings.ts';
 import { daprSettings } from '../../libs/policy/export/settings.ts';
 import { kubeSettings } from '../../libs/shared/kube/settings.ts';
@@ -70,6 +71,20 @@ export const reconcilerSettings = {
     default: '10h',
     help: 'how often every key is run although nothing has changed',
     parse: duration(1000, 20 * 86_400_000),
+  },
+  writeBudget: {
+    value: 'budgets',
+    default: '',
+    repeatable: true,
+    help: 'slow a controller that writes more than this on all workers: [CONTROLLER=]COUNT/TIME',
+    parse: listOf(parseBudget),
+  },
+  deleteBudget: {
+    value: 'budgets',
+    default: '',
+    repeatable: true,
+    help: 'pause a controller that deletes more than this on all workers: [CONTROLLER=]COUNT/TIME',
+    parse: listOf(parseBudget),
   },
   ...constraintSettings,
   ...daprSettings,

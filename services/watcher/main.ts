@@ -6,6 +6,7 @@ import { createStreams } from '../../libs/shared/log/streams.ts';
 import { runService, type ServiceContext } from '../../libs/shared/process/service.ts';
 import { VERSION } from '../../libs/shared/process/version.ts';
 import { watcherMetrics } from './metrics.ts';
+import { PauseRelay } from './pause-relay.ts';
 import type { WatcherSettings } from './settings.ts';
 import { Watcher } from './watcher.ts';
 
@@ -13,6 +14,7 @@ export async function serveWatcher(settings: WatcherSettings, context: ServiceCo
   const { name, logger, registry, readiness, stopping } = context;
   const transport = await KubeTransport.open(settings, { userAgent: `tidelog-watcher/${VERSION}`, registry });
   const log = await LogConnection.await(settings, name, logger, stopping);
+  const { instance, watchTimeout: watchTimeoutMs } = settings;
   const watcher: Watcher = new Watcher({
     log,
     transport,
@@ -20,9 +22,10 @@ export async function serveWatcher(settings: WatcherSettings, context: ServiceCo
     logger,
     metrics: watcherMetrics(registry, () => watcher.readings),
     settings,
-    watchTimeoutMs: settings.watchTimeout,
+    watchTimeoutMs,
+    pauses: new PauseRelay({ transport, logger, instance, watchTimeoutMs, announce: () => membership.announce() }),
   });
-  const membership = new Membership({
+  const membership: Membership = new Membership({
     log,
     logger,
     name,

@@ -10,10 +10,11 @@ import { formatDuration } from '../../libs/shared/process/units.ts';
 import { Compactor } from './compactor.ts';
 import { serveForgetRequests } from './forget/requests.ts';
 import { measureStreams, type SourceReading } from './metrics.ts';
+import type { PauseRelay } from './pause-relay.ts';
 import { keepRequeuesMerged } from './requeue-merger.ts';
 import { Term, type TermDependencies } from './term.ts';
 
-export type WatcherDependencies = Omit<TermDependencies, 'lastWanted' | 'onFull'>;
+export type WatcherDependencies = Omit<TermDependencies, 'lastWanted' | 'onFull'> & { pauses: PauseRelay };
 
 const STREAM_CHECK_MS = 5000;
 const FULL = 'EVENTS is full, so changes wait. If this lasts, the objects alone fill it: raise --events-size.';
@@ -53,7 +54,7 @@ export class Watcher {
 
   report(): MemberReport {
     const watches = Object.fromEntries(this.readings.map(({ id, objects, silentMs }) => [id, { objects, silentMs }]));
-    return { sources: [], controllers: [], watches, problem: this.#problem };
+    return { sources: [], controllers: [], watches, pauses: this.#dependencies.pauses.report, problem: this.#problem };
   }
 
   async serve(tenure: Tenure, stopping: AbortSignal): Promise<void> {
@@ -73,6 +74,7 @@ export class Watcher {
           (each) => restarting(each, logger, 'compaction failed', () => this.#compactor.run(tenure, each)),
           (each) => restarting(each, logger, 'cannot merge requeues', () => keepRequeuesMerged(log, each)),
           (each) => serveForgetRequests({ log, logger, tenure }, each),
+          (each) => this.#dependencies.pauses.run(each),
           (each) => this.#write(tenure, each),
         ]);
       } finally {

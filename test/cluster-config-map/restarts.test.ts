@@ -38,7 +38,7 @@ async function startServices(instance: TestInstance, workerFlags: Record<string,
   return { name: worker.name, stop };
 }
 
-/** Gives a function that lists the workers' calls from now on, without discovery. */
+/** Gives a function that lists the workers' calls from now on, without discovery and the look at the pauses while no watcher is up. */
 function callsFromNow() {
   const before = cluster.calls('reconcilers').length;
   return () =>
@@ -46,7 +46,7 @@ function callsFromNow() {
       .calls('reconcilers')
       .slice(before)
       .flatMap(({ verb, objectRef: ref }) =>
-        ref ? [[verb, ref.resource, ref.subresource ?? ref.namespace].filter(Boolean).join(' ')] : [],
+        ref && ref.resource !== 'pausesets' ? [[verb, ref.resource, ref.subresource ?? ref.namespace].filter(Boolean).join(' ')] : [],
       );
 }
 

@@ -1,0 +1,45 @@
+import { stringify } from 'yaml';
+import { PauseStore } from '../../libs/resources/pause-store.ts';
+import type { PauseScope } from '../../libs/shared/log/pauses.ts';
+import { forEachLimited } from '../../libs/shared/process/tasks.ts';
+import { ConfigMap, type TestCluster } from '../support/cluster.ts';
+
+export const names = (count: number, stem = 'map') => Array.from({ length: count }, (_, index) => `${stem}-${index}`);
+
+/** What `tidelog pause` and `resume` do, without the cost of a process. */
+export function pausesOf({ transport }: TestCluster) {
+  const store = new PauseStore(transport, 'tidelog');
+  return {
+    stored: async (controller: string) => (await store.read()).pauses.filter((each) => each.controller === controller),
+    pause: (scope: PauseScope, until?: string) =>
+      store.pause({ ...scope, by: 'test', since: new Date().toISOString(), until }),
+    resume: (scope: PauseScope) => store.resume(scope),
+  };
+}
+
+export function createMaps({ client }: TestCluster, namespace: string, all: string[], labels = {}) {
+  return forEachLimited(all, 32, (name) => client.create({ ...ConfigMap, metadata: { namespace, name, labels } }));
+}
+
+export async function countMaps({ client }: TestCluster, namespace: string) {
+  return (await client.list(ConfigMap, { namespace })).items.length;
+}
+
+export async function grant(cluster: TestCluster, user: string, name: string, rule: object) {
+  const apiVersion = 'rbac.authorization.k8s.io/v1';
+  const metadata = { name: `${user}-${name}` };
+  const roleRef = { kind: 'ClusterRole', ...metadata };
+  const items = [
+    { apiVersion, kind: 'ClusterRole', metadata, rules: [rule] },
+    { apiVersion, kind: 'ClusterRoleBinding', metadata, roleRef, subjects: [{ kind: 'User', name: user }] },
+  ];
+  await cluster.kubectl(['apply', '-f', '-'], stringify({ apiVersion: 'v1', kind: 'List', items }));
+}
+
+export const ON_MAPS = { apiGroups: [''], resources: ['configmaps'], verbs: ['*'] };
+export const onPauses = (...verbs: string[]) => ({
+  apiGroups: ['tidelog.dev'],
+  resources: ['pausesets'],
+  resourceNames: ['tidelog'],
+  verbs,
+});

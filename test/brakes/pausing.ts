@@ -1,0 +1,159 @@
+import { expect, test } from 'vitest';
+import { LiveArchive } from '../../libs/history/live-archive.ts';
+import type { Manager } from '../../libs/engine/index.ts';
+import { codeOf, verdictsOf } from '../replay/helpers.ts';
+import { tidelog } from '../support/cli.ts';
+import { ConfigMap, Namespace } from '../support/cluster.ts';
+import type { TestInstance } from '../support/instance.ts';
+import { gate, newScene } from '../support/scene.ts';
+import { countMaps, createMaps, grant, names, onPauses, pausesOf } from './helpers.ts';
+
+export function testPausing(instance: TestInstance) {
+  const { cluster } = instance;
+  const { pause, resume, stored } = pausesOf(cluster);
+  const heard = (worker: { lines: string[] }, controller: string) =>
+    expect.poll(() => worker.lines.some((line) => line.includes('"paused"') && line.includes(controller))).toBe(true);
+
+  test('the commands pause and resume every worker, with who and why, and no change is lost', async () => {
+    const scene = await newScene(instance);
+    const { controller, namespace } = scene;
+    const seen = new Map<string, string>();
+    const start = () =>
+      scene.worker((maps) => maps.onChange('note', (key, map) => void seen.set(key, map?.data?.v ?? 'gone')));
+    const [worker] = await Promise.all([start(), start()]);
+    await Promise.all(['changed', 'deleted'].map((name) => scene.put(name, { v: '1' })));
+    await expect.poll(() => seen.size).toBe(2);
+    await grant(cluster, 'ada', 'pause', onPauses('get', 'create', 'patch'));
+    const as = (user: string, ...args: string[]) =>
+      tidelog(args, { NATS_URL: instance.nats.url, KUBECONFIG: cluster.kubeconfigFor(user) });
+
+    const paused = await as('ada', 'pause', controller, '--reason', 'bad \u001b[2Jrelease');
+    expect(paused).toMatchObject({ code: 0, stdout: expect.stringContaining('Confirmed by all 2 workers.') });
+    await Promise.all(['changed', 'added'].map((name) => scene.put(name, { v: '2' })));
+    await cluster.client.delete(scene.named('deleted'));
+    // The deletion is the last change, and is kept as a requeue since its tombstone may not last.
+    await expect.poll(scene.requeues).toMatchObject([{ key: scene.key('deleted') }]);
+    const [status, narrower, elsewhere] = await Promise.all([
+      instance.cli('status'),
+      as('ada', 'resume', controller, '-n', namespace),
+      as('ada', 'pause', controller, '--instance=other'),
+    ]);
+    expect(status.stdout).toMatch(new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`));
+    expect(narrower).toMatchObject({ code: 1, stderr: expect.stringContaining(`all of ${controller} is paused by ada`) });
+    expect(elsewhere).toMatchObject({ code: 1, stderr: expect.stringContaining('pausesets.tidelog.dev named other') });
+    expect(await worker.registry.metrics()).toContain(`tidelog_pauses{controller="${controller}"} 1`);
+    expect([...seen.values()]).toEqual(['1', '1']);
+
+    expect(await as('ada', 'resume', controller)).toMatchObject({ code: 0 });
+    await expect
+      .poll(() => Object.fromEntries(seen))
+      .toEqual({ [scene.key('changed')]: '2', [scene.key('added')]: '2', [scene.key('deleted')]: 'gone' });
+    expect((await instance.status()).pauses).toEqual([]);
+    expect(cluster.calls('reconcilers').filter(({ verb }) => verb === 'watch' || verb === 'list')).toEqual([]);
+  });
+
+  test('a pause that would match nothing is refused', async () => {
+    const { controller, start } = await newScene(instance);
+    await start((manager) => {
+      manager.controller(controller, ConfigMap, { namespace: 'default' });
+      manager.controller('spaces', Namespace);
+    });
+    const refusals = await Promise.all(
+      [['spacse'], [controller, 'bare'], ['spaces', '-n', 'shop']].map((args) => instance.cli('pause', ...args)),
+    );
+    expect(refusals).toMatchObject(
+      [`They have: spaces, ${controller}.`, 'give the key as NAMESPACE/NAME', 'which has no namespace'].map((text) => ({
+        code: 1,
+        stderr: expect.stringContaining(text),
+      })),
+    );
+    expect((await instance.status()).pauses).toEqual([]);
+  });
+
+  test.for([{}, { shardBy: 'namespace' }, { everyReplica: true }] as const)(
+    'with %o, paused keys and namespaces hold no slot, and a wider resume lifts them',
+    async (mode) => {
+      const { controller, namespace, key, put, start } = await newScene(instance);
+      const other = await cluster.namespace();
+      const labels = { of: controller };
+      await pause({ controller, key: key('paused') });
+      await pause({ controller, namespace: other });
+      await createMaps(cluster, other, ['far'], labels);
+      await put('paused', {}, labels);
+      const ran = new Set<string>();
+      await start((manager) =>
+        manager
+          .controller(controller, ConfigMap, { selector: labels, concurrency: 1, ...mode })
+          .onChange('note', (each) => void ran.add(each)),
+      );
+      await put('free', {}, labels);
+      await expect.poll(() => [...ran]).toEqual([key('free')]);
+      await put('later', {}, labels);
+      await expect.poll(() => [...ran]).toEqual([key('free'), key('later')]);
+      await resume({ controller, namespace });
+      await expect.poll(() => [...ran].slice(2)).toEqual([key('paused')]);
+      await resume({ controller });
+      await expect.poll(() => [...ran].slice(3)).toEqual([`${other}/far`]);
+    },
+  );
+
+  test('timers and retries that fall due in a pause run when it expires', async () => {
+    const scene = await newScene(instance);
+    const { controller } = scene;
+    const times: Record<string, number[]> = { timer: [], retry: [] };
+    const worker = await scene.worker((maps) =>
+      maps.onChange('again', (key, map, run) => {
+        times[map?.metadata.name ?? '']?.push(Date.now());
+        if (key === scene.key('retry')) throw new Error('not yet');
+        run.enqueueAfter(key, 100);
+      }),
+    );
+    await Promise.all([scene.put('timer'), scene.put('retry')]);
+    await expect.poll(() => Object.values(times).every(({ length }) => length > 0)).toBe(true);
+    const until = Date.now() + 1500;
+    await pause({ controller }, new Date(until).toISOString());
+    await heard(worker, controller);
+    const pausedAt = Date.now();
+    await expect.poll(() => Object.values(times).every((each) => each.some((at) => at >= until))).toBe(true);
+    expect(Object.values(times).flatMap((each) => each.filter((at) => at > pausedAt && at < until))).toEqual([]);
+  });
+
+  test('a pause stops a run among its deletes, which is no failure and no divergence', async () => {
+    const scene = await newScene(instance);
+    const { controller, namespace } = scene;
+    const victims = await cluster.namespace();
+    await createMaps(cluster, victims, names(10));
+    const halfway = gate();
+    const add = (manager: Manager) =>
+      manager.controller(controller, ConfigMap, { namespace }).onChange('purge', async (_key, _map, run) => {
+        for (const name of names(10)) {
+          if (name === 'map-4') await halfway.opened;
+          await run.client.delete({ ...ConfigMap, metadata: { namespace: victims, name } }).catch(() => {});
+        }
+      });
+    const worker = await scene.start(add);
+    await scene.put('go');
+    await expect.poll(() => countMaps(cluster, victims)).toBe(6);
+    await pause({ controller });
+    await heard(worker, controller);
+    halfway.open();
+    await expect.poll(scene.runs).toMatchObject([{ outcome: { result: 'aborted', paused: true } }]);
+    expect(await countMaps(cluster, victims)).toBe(6);
+    expect(await scene.requeues()).toEqual([]);
+
+    await resume({ controller });
+    await expect.poll(async () => (await scene.runs())[1]).toMatchObject({ attempt: 1, causes: [{ type: 'event' }] });
+    expect(await countMaps(cluster, victims)).toBe(0);
+    const verdicts = await verdictsOf(await LiveArchive.open(instance.log), codeOf(add), { controller });
+    expect(verdicts.map(({ word }) => word)).toEqual(['aborted', 'same']);
+  });
+
+  test('pauses made at once are all kept, and a second one of a scope replaces the first', async () => {
+    const controller = 'crowded';
+    await Promise.all(names(6).map((key) => pause({ controller, key })));
+    await pause({ controller, key: 'map-0' }, '2999-01-01T00:00:00.000Z');
+    expect((await stored(controller)).map(({ key }) => key).sort()).toEqual(names(6));
+    await resume({ controller });
+    expect(await stored(controller)).toEqual([]);
+  });
+}
