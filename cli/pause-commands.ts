@@ -1,5 +1,12 @@
 import type { Command } from 'commander';
-import { duration, matching, onOrOff, text, type SettingsOf, type SettingTable } from '../libs/shared/process/settings.ts';
+import {
+  duration,
+  matching,
+  onOrOff,
+  text,
+  type SettingsOf,
+  type SettingTable,
+} from '../libs/shared/process/settings.ts';
 import { inspectSettings } from './inspect.ts';
 import { addSettings } from './options.ts';
 import type { Terminal } from './terminal.ts';
@@ -17,7 +24,12 @@ const resumeSettings = {
 
 const pauseSettings = {
   reason: { value: 'text', env: false, help: 'why, for whoever finds the pause', parse: text },
-  for: { value: 'duration', env: false, help: 'end the pause after this long', parse: duration(1000, 365 * 86_400_000) },
+  for: {
+    value: 'duration',
+    env: false,
+    help: 'end the pause after this long',
+    parse: duration(1000, 365 * 86_400_000),
+  },
   force: { ...onOrOff, env: false, default: 'false', help: 'pause a controller that no worker has yet' },
   ...resumeSettings,
 } satisfies SettingTable;

@@ -15,6 +15,7 @@ export function printPauses({ pauses, pauseProblems }: InstanceStatus, out: Term
   ]);
   if (rows.length > 0) out.table(['PAUSED', 'KEYS', 'BY', 'SINCE', 'ENDS', 'REASON'], rows);
   for (const { controller, unstored } of pauses)
-    if (unstored !== null) out.line(styled('red', `Only the running workers hold the pause of ${controller}. ${unstored}`));
+    if (unstored !== null)
+      out.line(styled('red', `Only the running workers hold the pause of ${controller}. ${unstored}`));
   for (const problem of pauseProblems) out.line(styled('yellow', `Pausing is impaired: ${problem}.`));
 }

@@ -24,12 +24,11 @@ export interface Roster {
 export interface PauseTarget {
   store: PauseStore;
   server: string;
-  /** Resolves with the reason if the log does not answer soon. */
-  roster: () => Promise<Roster | string>;
+  /** Resolves with the reason if the log does not answer in that time. */
+  roster: (patienceMs?: number) => Promise<Roster | string>;
 }
 
-/** An emergency stop does not wait long for a NATS that may be part of the emergency. */
-const PATIENCE_MS = 3000;
+const PATIENCE_MS = 10_000;
 
 async function readRoster(log: LogConnection): Promise<Roster> {
   const entries = await loadEntries(log, log.link);
@@ -42,7 +41,10 @@ async function readRoster(log: LogConnection): Promise<Roster> {
 }
 
 /** It finds the instance as `tidelog status` does, so the two never speak of different ones. */
-export async function withTarget(settings: InspectSettings, use: (target: PauseTarget) => Promise<void>): Promise<void> {
+export async function withTarget(
+  settings: InspectSettings,
+  use: (target: PauseTarget) => Promise<void>,
+): Promise<void> {
   const { natsUrl, kubeconfig, context, installNamespace } = settings;
   const isClusterAsked = (kubeconfig ?? context ?? installNamespace) !== undefined;
   const dev = natsUrl || isClusterAsked ? undefined : devAddress();
@@ -57,16 +59,20 @@ export async function withTarget(settings: InspectSettings, use: (target: PauseT
         : await findInstall(transport, settings).catch((error: unknown) => {
             if (settings.instance === undefined) throw error;
           });
-    const defaults = resolveSettings(logSettings, { natsUrl: dev, instance: install?.instance ?? settings.instance }, {});
+    const defaults = resolveSettings(
+      logSettings,
+      { natsUrl: dev, instance: install?.instance ?? settings.instance },
+      {},
+    );
     const direct = { ...settings, natsUrl: natsUrl ?? defaults.natsUrl, instance: defaults.instance };
     const opened = (connecting = install
       ? connectToInstall(transport, install, 'reader')
       : LogConnection.open(direct, 'tidelog-cli').then((log) => ({ log })));
     opened.catch(() => {});
-    const roster = (): Promise<Roster | string> =>
+    const roster = (patienceMs = PATIENCE_MS): Promise<Roster | string> =>
       Promise.race([
         opened.then(({ log }) => readRoster(log)).catch(messageOf),
-        delay(PATIENCE_MS, 'NATS does not answer.', { ref: false }),
+        delay(patienceMs, 'NATS does not answer.', { ref: false }),
       ]);
     await use({ store: new PauseStore(transport, direct.instance), server: transport.server, roster });
   } finally {

@@ -96,7 +96,15 @@ export class Host {
     const log = await LogConnection.await(settings, name, logger, stopping);
     try {
       const timing = { leaseMs: settings.lease, resyncMs, shutdownTimeoutMs: settings.shutdownTimeout };
-      const worker = new Worker({ ...this.#options, ...timing, controllers, log, cluster, brakes, isFirstLog: ownsLog });
+      const worker = new Worker({
+        ...this.#options,
+        ...timing,
+        controllers,
+        log,
+        cluster,
+        brakes,
+        isFirstLog: ownsLog,
+      });
       onWorker?.(worker);
       await together(sharedAbortController().signal, [
         (signal) => this.mirrors.follow(worker, signal),

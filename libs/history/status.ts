@@ -219,6 +219,9 @@ export async function readStatus(log: LogConnection, signal: AbortSignal): Promi
     sources: byName(await sourcesOf(log, live, signal)),
     controllers: byName(controllersOf(entries, live, timers)),
     failing,
-    ...pausesIn(live.map(({ heartbeat }) => heartbeat), events.now),
+    ...pausesIn(
+      live.map(({ heartbeat }) => heartbeat),
+      events.now,
+    ),
   };
 }

@@ -53,7 +53,10 @@ export class PauseStore {
   }
 
   /** Takes the place of a pause of the same scope. With a `round`, it does nothing if a later one has begun. */
-  pause(pause: Pause, { round = Infinity, signal }: { round?: number; signal?: AbortSignal } = {}): Promise<PauseState> {
+  pause(
+    pause: Pause,
+    { round = Infinity, signal }: { round?: number; signal?: AbortSignal } = {},
+  ): Promise<PauseState> {
     return this.#edit(signal, (state) => {
       if (roundOf(state, pause.controller) > round) return state;
       const others = state.pauses.filter((each) => !(covers(each, pause) && covers(pause, each)));
@@ -111,7 +114,10 @@ export class PauseStore {
       try {
         const object = (await this.#get(signal)) ?? (await this.#create(signal));
         const old = pauseStateOf(object);
-        const { pauses, resumed } = change({ ...old, pauses: old.pauses.filter((each) => isInForce(each, Date.now())) });
+        const { pauses, resumed } = change({
+          ...old,
+          pauses: old.pauses.filter((each) => isInForce(each, Date.now())),
+        });
         const { resourceVersion } = object.metadata;
         const body = JSON.stringify({ metadata: { resourceVersion }, spec: { pauses, resumed } });
         const request = { path: this.#path, contentType: 'application/merge-patch+json', body, signal };

@@ -113,7 +113,8 @@ async function assemble(options: SandboxOptions, cleanups: Cleanup[]): Promise<O
       return readRuns(log, { controller, key }, log.link);
     },
     async pause(controller, scope) {
-      if (!workers.some(({ hosted }) => hosted.has(controller))) throw new Error(`No controller is named "${controller}".`);
+      if (!workers.some(({ hosted }) => hosted.has(controller)))
+        throw new Error(`No controller is named "${controller}".`);
       await pauses.pause({ ...scope, controller, by: 'tidelog/testing', since: new Date().toISOString() });
       await settle(engine, { allowFailing: true });
     },

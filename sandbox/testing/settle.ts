@@ -80,7 +80,12 @@ async function pending(engine: Engine, allowFailing: boolean): Promise<string[]>
   const sources = groupBySource(engine.workers.flatMap(({ cache }) => cache.sources));
   const unseen = await Promise.all([...sources.values()].map((parts) => unseenChanges(engine.client, parts)));
   return [
-    ...new Set([...pauses, ...(await dueRequeues(engine, allowFailing)), ...workInHand(engine, allowFailing), ...unseen.flat()]),
+    ...new Set([
+      ...pauses,
+      ...(await dueRequeues(engine, allowFailing)),
+      ...workInHand(engine, allowFailing),
+      ...unseen.flat(),
+    ]),
   ];
 }
 

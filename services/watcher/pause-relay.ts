@@ -55,7 +55,8 @@ export class PauseRelay {
     const events = await openWatch(transport, collection, { from: { resourceVersion }, timeoutMs, signal });
     this.#tell({ state: pauseStateOf(items[0]) });
     for await (const event of events)
-      if (event.type !== 'BOOKMARK') this.#tell({ state: pauseStateOf(event.type === 'DELETED' ? undefined : event.object) });
+      if (event.type !== 'BOOKMARK')
+        this.#tell({ state: pauseStateOf(event.type === 'DELETED' ? undefined : event.object) });
   }
 
   #reportOf(error: unknown): PauseReport {

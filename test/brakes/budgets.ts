@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { chooseBudget, parseBudget } from '../../libs/engine/brakes/budgets.ts';
 import type { Manager, Run } from '../../libs/engine/index.ts';
-import { LiveArchive } from '../../libs/history/live-archive.ts';
+import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
 import { ConfigMap } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
@@ -30,25 +30,33 @@ export function testBudgets(instance: TestInstance) {
       manager
         .controller('one-run', ConfigMap, { namespace, when: () => true })
         .onChange('delete', async (key, _map, run) => {
-          if (key === `${namespace}/go`) await Promise.allSettled(run.cache.list(ConfigMap).map((map) => run.client.delete(map)));
+          if (key === `${namespace}/go`)
+            await Promise.allSettled(run.cache.list(ConfigMap).map((map) => run.client.delete(map)));
         });
     await grant(cluster, 'mute', 'maps', ON_MAPS);
-    const three = (add: (manager: Manager) => unknown, flags = {}) => Promise.all([1, 2, 3].map(() => start(add, flags)));
+    const three = (add: (manager: Manager) => unknown, flags = {}) =>
+      Promise.all([1, 2, 3].map(() => start(add, flags)));
     const startTogether = async (controller: string, add: (manager: Manager) => unknown, flags = {}) => {
       await pause({ controller });
       const workers = await three(add, flags);
       const shares = async () => (await instance.status()).controllers.find(({ name }) => name === controller);
-      await expect.poll(async () => Object.values((await shares())?.partitions ?? {}).sort((a, b) => a - b)).toEqual([21, 21, 22]);
+      await expect
+        .poll(async () => Object.values((await shares())?.partitions ?? {}).sort((a, b) => a - b))
+        .toEqual([21, 21, 22]);
       await resume({ controller });
       return () => Promise.all(workers.map((worker) => worker.stop()));
     };
 
     let stop = await startTogether('many-runs', each('many-runs'));
     await tripped('many-runs');
-    expect((await stored('many-runs'))[0]?.reason).toMatch(/^it may delete 50 in 1h, had deleted 50, and went on to ConfigMap/);
+    expect((await stored('many-runs'))[0]?.reason).toMatch(
+      /^it may delete 50 in 1h, had deleted 50, and went on to ConfigMap/,
+    );
     await stop();
     expect(await left()).toBe(950);
-    const verdicts = await verdictsOf(await LiveArchive.open(instance.log), codeOf(each('many-runs')), { controller: 'many-runs' });
+    const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(each('many-runs')), {
+      controller: 'many-runs',
+    });
     expect(new Set(verdicts.map(({ word }) => word))).toEqual(new Set(['same', 'aborted']));
 
     await createMaps(cluster, namespace, [...names(49, 'again'), 'go']);
@@ -62,7 +70,10 @@ export function testBudgets(instance: TestInstance) {
     const shown = async () => (await instance.status()).pauses.filter(({ controller }) => controller === 'mute');
     await expect.poll(shown).toMatchObject([{ unstored: expect.stringContaining('get, create and patch') }]);
     expect(await left()).toBe(900);
-    expect(await instance.cli('resume', 'mute')).toMatchObject({ code: 0, stdout: expect.stringContaining('Resumed mute') });
+    expect(await instance.cli('resume', 'mute')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('Resumed mute'),
+    });
     await expect.poll(left).toBe(850);
     await expect.poll(shown).toHaveLength(1);
     await stop();
@@ -92,7 +103,8 @@ export function testBudgets(instance: TestInstance) {
     for (const group of ['a', 'b']) await createMaps(cluster, namespace, names(3, group), { group });
     const define: Parameters<typeof scene.worker>[0] = (maps) =>
       maps.onChange('clear', async (_key, _map, run) => {
-        for (const group of ['a', 'b']) await run.client.deleteCollection(ConfigMap, { namespace, selector: { group } });
+        for (const group of ['a', 'b'])
+          await run.client.deleteCollection(ConfigMap, { namespace, selector: `group=${group}` });
       });
     await scene.worker(define, { deleteBudget: hourly(5) });
     await scene.put('go');
@@ -154,7 +166,8 @@ export function testBudgets(instance: TestInstance) {
   });
 
   test('a budget that could protect nothing is refused', async () => {
-    for (const text of ['50', '0/1h', '5/1ms', 'a=', '=5/1h', '5/hour', '-1/1h']) expect(() => parseBudget(text), text).toThrow(/^Give /);
+    for (const text of ['50', '0/1h', '5/1ms', 'a=', '=5/1h', '5/hour', '-1/1h'])
+      expect(() => parseBudget(text), text).toThrow(/^Give /);
     const { worker } = await newScene(instance);
     await expect(worker(() => {}, {}, { deleteBudget: 'mistyped=5/1h' })).rejects.toThrow('a budget for "mistyped"');
     await expect(worker(() => {}, { deleteBudget: hourly(0.5) })).rejects.toThrow('{ count, perMs } for deleteBudget');

@@ -1,4 +1,3 @@
-import { stringify } from 'yaml';
 import { PauseStore } from '../../libs/resources/pause-store.ts';
 import type { PauseScope } from '../../libs/shared/log/pauses.ts';
 import { forEachLimited } from '../../libs/shared/process/tasks.ts';
@@ -25,15 +24,12 @@ export async function countMaps({ client }: TestCluster, namespace: string) {
   return (await client.list(ConfigMap, { namespace })).items.length;
 }
 
-export async function grant(cluster: TestCluster, user: string, name: string, rule: object) {
+export async function grant({ client }: TestCluster, user: string, name: string, rule: typeof ON_MAPS) {
   const apiVersion = 'rbac.authorization.k8s.io/v1';
   const metadata = { name: `${user}-${name}` };
-  const roleRef = { kind: 'ClusterRole', ...metadata };
-  const items = [
-    { apiVersion, kind: 'ClusterRole', metadata, rules: [rule] },
-    { apiVersion, kind: 'ClusterRoleBinding', metadata, roleRef, subjects: [{ kind: 'User', name: user }] },
-  ];
-  await cluster.kubectl(['apply', '-f', '-'], stringify({ apiVersion: 'v1', kind: 'List', items }));
+  const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', ...metadata };
+  await client.apply({ apiVersion, kind: 'ClusterRole', metadata, rules: [rule] });
+  await client.apply({ apiVersion, kind: 'ClusterRoleBinding', metadata, roleRef, subjects: [{ kind: 'User', name: user }] });
 }
 
 export const ON_MAPS = { apiGroups: [''], resources: ['configmaps'], verbs: ['*'] };

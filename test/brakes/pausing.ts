@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { LiveArchive } from '../../libs/history/live-archive.ts';
+import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import type { Manager } from '../../libs/engine/index.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
 import { tidelog } from '../support/cli.ts';
@@ -39,7 +39,10 @@ export function testPausing(instance: TestInstance) {
       as('ada', 'pause', controller, '--instance=other'),
     ]);
     expect(status.stdout).toMatch(new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`));
-    expect(narrower).toMatchObject({ code: 1, stderr: expect.stringContaining(`all of ${controller} is paused by ada`) });
+    expect(narrower).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`all of ${controller} is paused by ada`),
+    });
     expect(elsewhere).toMatchObject({ code: 1, stderr: expect.stringContaining('pausesets.tidelog.dev named other') });
     expect(await worker.registry.metrics()).toContain(`tidelog_pauses{controller="${controller}"} 1`);
     expect([...seen.values()]).toEqual(['1', '1']);
@@ -83,7 +86,7 @@ export function testPausing(instance: TestInstance) {
       const ran = new Set<string>();
       await start((manager) =>
         manager
-          .controller(controller, ConfigMap, { selector: labels, concurrency: 1, ...mode })
+          .controller(controller, ConfigMap, { selector: { matchLabels: labels }, concurrency: 1, ...mode })
           .onChange('note', (each) => void ran.add(each)),
       );
       await put('free', {}, labels);
@@ -144,7 +147,7 @@ export function testPausing(instance: TestInstance) {
     await resume({ controller });
     await expect.poll(async () => (await scene.runs())[1]).toMatchObject({ attempt: 1, causes: [{ type: 'event' }] });
     expect(await countMaps(cluster, victims)).toBe(0);
-    const verdicts = await verdictsOf(await LiveArchive.open(instance.log), codeOf(add), { controller });
+    const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(add), { controller });
     expect(verdicts.map(({ word }) => word)).toEqual(['aborted', 'same']);
   });
 

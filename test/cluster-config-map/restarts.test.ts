@@ -46,7 +46,9 @@ function callsFromNow() {
       .calls('reconcilers')
       .slice(before)
       .flatMap(({ verb, objectRef: ref }) =>
-        ref && ref.resource !== 'pausesets' ? [[verb, ref.resource, ref.subresource ?? ref.namespace].filter(Boolean).join(' ')] : [],
+        ref && ref.resource !== 'pausesets'
+          ? [[verb, ref.resource, ref.subresource ?? ref.namespace].filter(Boolean).join(' ')]
+          : [],
       );
 }
 

@@ -148,7 +148,10 @@ export const ALERT_CASES: Record<string, AlertCase> = {
     says: '32 of the 64 partitions of c have no owner, and their keys wait.',
   },
   TidelogControllerPaused: {
-    firing: { 'tidelog_pauses{pod="a",controller="c"}': lately(0, 1), 'tidelog_pauses{pod="b",controller="c"}': always(0) },
+    firing: {
+      'tidelog_pauses{pod="a",controller="c"}': lately(0, 1),
+      'tidelog_pauses{pod="b",controller="c"}': always(0),
+    },
     healthy: { 'tidelog_pauses{controller="c"}': lately(1, 0) },
     labels: { controller: 'c' },
     says: 'The work of c waits. "tidelog status" says who paused it, and why.',

@@ -160,9 +160,10 @@ test('a feature that is off brings no CRD, no deployment and no lasting right', 
     manifests.filter((each) => each.kind === kind).map(({ metadata }) => metadata.name);
   const copying = lasting(await render(onlyFeatures('clusterConfigMaps')));
   expect(namesOf(copying, 'Deployment')).toEqual(['tidelog-reconcilers', 'tidelog-watcher']);
-  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual(
-    [...FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name), 'pausesets.tidelog.dev'],
-  );
+  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual([
+    ...FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name),
+    'pausesets.tidelog.dev',
+  ]);
   expect(JSON.stringify(rulesIn(copying))).not.toMatch(/gatekeeper|admissionregistration/);
   expect(JSON.stringify(rulesIn(lasting(await render(onlyFeatures('mutation')))))).not.toContain('configmaps');
   expect(namesOf(await render(onlyFeatures()), 'Deployment')).toEqual(['tidelog-watcher']);

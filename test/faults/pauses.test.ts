@@ -35,7 +35,10 @@ test('without the CRD or the rights, controllers run as before, and pausing says
   await createMaps(cluster, namespace, names(3));
   await expect.poll(keys).toBe(3);
   const status = await instance.cli('status', '--wait=10s');
-  expect(status).toMatchObject({ code: 0, stdout: expect.stringContaining('watcher lacks the right to list and watch') });
+  expect(status).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('watcher lacks the right to list and watch'),
+  });
   expect(said(worker, 'cannot read the pauses')).toHaveLength(1);
   expect(await instance.cli('pause', controller)).toMatchObject({
     code: 1,

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { PACKAGE_ROOT } from '../../libs/shared/process/version.ts';
 import { tidelog } from '../support/cli.ts';
+import { onPauses } from '../brakes/helpers.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
 import { folderWith } from './helpers.ts';
@@ -57,8 +58,12 @@ function rbacFor(worker: { watch: object[]; clusterRules: object[]; rules?: obje
   };
   const watched = watch.map((rule) => ({ ...rule, verbs: ['list', 'watch'] }));
   return [
-    ...accountWith('watcher', [...watched, crds], inventories('list', 'watch')),
-    ...accountWith('worker', clusterRules, [...rules, ...inventories('get', 'create', 'update', 'delete')]),
+    ...accountWith('watcher', [...watched, crds, onPauses('list', 'watch')], inventories('list', 'watch')),
+    ...accountWith(
+      'worker',
+      [...clusterRules, onPauses('get')],
+      [...rules, ...inventories('get', 'create', 'update', 'delete')],
+    ),
   ];
 }
 

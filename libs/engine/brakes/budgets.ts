@@ -20,7 +20,8 @@ export function isBudget(budget: Budget | null): boolean {
 /** Reads `50/1h`, `pruner=50/1h` or `pruner=off`. */
 export function parseBudget(text: string): BudgetSetting {
   const [whole, controller, count, per] = /^(?:([\w.-]+)=)?(?:off|(\d+)\/(.+))$/.exec(text) ?? [];
-  if (whole === undefined) throw new UserError('Give COUNT/TIME or off, after CONTROLLER= if it is for one: web=50/1h.');
+  if (whole === undefined)
+    throw new UserError('Give COUNT/TIME or off, after CONTROLLER= if it is for one: web=50/1h.');
   const budget = per === undefined ? undefined : { count: Number(count), perMs: parseDuration(per) };
   if (budget && !isBudget(budget)) throw new UserError(`Give ${BUDGET_ADVICE}.`);
   return { controller, budget };

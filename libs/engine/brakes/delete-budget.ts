@@ -62,7 +62,7 @@ export class DeleteBudget {
   }
 
   async #charge(call: ApiCall, count: number, signal: AbortSignal): Promise<Charge> {
-    for (let refusedAt: number | undefined; ; ) {
+    for (let refusedAt: number | undefined; ;) {
       const answer = await this.#tally.charge(count, this.#pauses.roundOf(this.#controller), signal);
       if ('slice' in answer) return answer;
       if (this.#inFlight.size > 0) await unlessAborted(Promise.race(this.#inFlight), signal);
@@ -107,7 +107,7 @@ export class DeleteBudget {
   /** Counts no further than it takes to know that the collection cannot fit. */
   async #sizeOf({ target, query, as }: ApiCall, caller: Caller): Promise<number> {
     let size = 0;
-    for (let next: string | undefined; ; ) {
+    for (let next: string | undefined; ;) {
       const { body } = await caller({ verb: 'list', target, as, query: { ...query, limit: PAGE, continue: next } });
       const { items, metadata } = JSON.parse(body) as Answered;
       size += (items ?? []).filter((item) => !this.#terminating.has(item.metadata?.uid ?? '')).length;

@@ -122,7 +122,7 @@ export class Pauses {
   }
 
   async #keepStoring(signal: AbortSignal): Promise<never> {
-    for (const backoff = new Backoff(1000, 10_000); ; ) {
+    for (const backoff = new Backoff(1000, 10_000); ;) {
       await this.changes.until(() => this.#unstored.size > 0, signal);
       for (const unstored of this.#unstored.values()) await this.#storeOne(unstored, signal);
       this.#review();
@@ -139,7 +139,8 @@ export class Pauses {
     } catch (error) {
       signal.throwIfAborted();
       const cause = truncate(messageOf(error), PAUSE_LIMITS.text);
-      if (cause !== unstored.problem) this.#logger.error({ controller: pause.controller, cause }, 'cannot store a pause');
+      if (cause !== unstored.problem)
+        this.#logger.error({ controller: pause.controller, cause }, 'cannot store a pause');
       unstored.problem = cause;
     }
   }

@@ -23,7 +23,7 @@ export class WriteBudget {
     if (this.#waiting === 0 && this.#take() === 0) return undefined;
     this.#waiting++;
     const turn = this.#line.then(async () => {
-      for (let waitMs; !signal.aborted && (waitMs = this.#take()) > 0; )
+      for (let waitMs; !signal.aborted && (waitMs = this.#take()) > 0;)
         await sleep(Math.min(waitMs, LONGEST_NAP_MS), signal);
     });
     this.#line = turn.catch(() => {}).finally(() => this.#waiting--);

@@ -234,7 +234,12 @@ export class Runner {
   readonly #callSlots = new WeakMap<ControllerDefinition, CallSlots>();
   readonly #setWrites = new Allowances(SET_BURST, SET_INTERVAL_MS);
 
-  constructor(cluster: Cluster, logger: Logger, { ambient, namespace }: { ambient: AmbientRun; namespace: string }, brakes?: Brakes) {
+  constructor(
+    cluster: Cluster,
+    logger: Logger,
+    { ambient, namespace }: { ambient: AmbientRun; namespace: string },
+    brakes?: Brakes,
+  ) {
     this.#brakes = brakes;
     this.#cluster = cluster;
     this.#logger = logger;

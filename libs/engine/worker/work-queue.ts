@@ -59,7 +59,8 @@ export class WorkQueue {
 
   /** Returns false if the key was already waiting. */
   add(key: string, cause: Cause): boolean {
-    const waiting = this.#busy.get(key) ?? this.#fresh.items.get(key) ?? this.#sweep.items.get(key) ?? this.#parked.get(key);
+    const waiting =
+      this.#busy.get(key) ?? this.#fresh.items.get(key) ?? this.#sweep.items.get(key) ?? this.#parked.get(key);
     const work = waiting ?? { key, causes: [], moreCauses: 0, queuedAt: performance.now() };
     merge(work, cause);
     if (this.#busy.has(key)) this.#busy.set(key, work);
@@ -69,7 +70,8 @@ export class WorkQueue {
 
   /** Makes a key that is neither waiting nor busy gather its causes until `finish`. Returns whether it was such a key. */
   hold(key: string): boolean {
-    if (this.#busy.has(key) || this.#fresh.items.has(key) || this.#sweep.items.has(key) || this.#parked.has(key)) return false;
+    if (this.#busy.has(key) || this.#fresh.items.has(key) || this.#sweep.items.has(key) || this.#parked.has(key))
+      return false;
     this.#busy.set(key, undefined);
     return true;
   }
@@ -97,7 +99,8 @@ export class WorkQueue {
     const moving = [...this.#parked.values()].filter(({ key }) => !isPaused(key));
     // The time spent paused says nothing of how well the queue is served.
     for (const work of moving) work.queuedAt = performance.now();
-    for (const { items } of [this.#fresh, this.#sweep]) for (const work of items.values()) if (isPaused(work.key)) moving.push(work);
+    for (const { items } of [this.#fresh, this.#sweep])
+      for (const work of items.values()) if (isPaused(work.key)) moving.push(work);
     for (const work of moving) {
       for (const items of this.#places) items.delete(work.key);
       this.#line(work);
@@ -105,8 +108,7 @@ export class WorkQueue {
   }
 
   drop(matches: (key: string) => boolean): void {
-    for (const items of this.#places)
-      for (const key of items.keys()) if (matches(key)) items.delete(key);
+    for (const items of this.#places) for (const key of items.keys()) if (matches(key)) items.delete(key);
     for (const key of this.#busy.keys()) if (matches(key)) this.#busy.set(key, undefined);
   }
 

@@ -57,7 +57,8 @@ export class Worker {
   constructor(options: WorkerOptions) {
     const { name, role, log, cluster, controllers, logger, registry, leaseMs, isFirstLog } = options;
     const announce = (): void => this.announce();
-    this.brakes = options.brakes && new Brakes(options.brakes, { ...options, controllers: () => this.hosted.keys(), announce });
+    this.brakes =
+      options.brakes && new Brakes(options.brakes, { ...options, controllers: () => this.hosted.keys(), announce });
     this.runner = new Runner(cluster, logger, controllers, this.brakes);
     this.cache = new LogCache(log, logger);
     this.#options = options;
