@@ -64,8 +64,7 @@ function unasked(why: string): Span {
 async function confirm(target: PauseTarget, controller: string, { uid, generation }: PauseState): Promise<Span> {
   for (const deadline = performance.now() + CONFIRMATION_MS; ; await delay(POLL_MS)) {
     const roster = await target.roster();
-    if (typeof roster === 'string')
-      return unasked(roster);
+    if (typeof roster === 'string') return unasked(roster);
     const hosts = hostsOf(roster, controller);
     if (hosts.length === 0) return styled('yellow', `No running worker has ${controller}. One that starts will obey.`);
     const behind = hosts.filter(({ pauses }) => pauses?.state?.uid !== uid || pauses.state.generation < generation);

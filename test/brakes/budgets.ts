@@ -1,83 +1,83 @@
-import { expect, test } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { chooseBudget, parseBudget } from '../../libs/engine/brakes/budgets.ts';
 import type { Manager, Run } from '../../libs/engine/index.ts';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
-import { ConfigMap } from '../support/cluster.ts';
+import { ConfigMap, Namespace, unique } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
 import { newScene } from '../support/scene.ts';
-import { countMaps, createMaps, grant, names, ON_MAPS, pausesOf } from './helpers.ts';
+import { command, countMaps, createMaps, grant, names, ON_MAPS, pausesOf } from './helpers.ts';
 
+const SLOWLY = { interval: 200 };
 const hourly = (count: number) => ({ count, perMs: 3_600_000 });
 
 export function testBudgets(instance: TestInstance) {
   const { cluster } = instance;
   const { pause, resume, stored } = pausesOf(cluster);
   const tripped = (controller: string) =>
-    expect.poll(() => stored(controller)).toMatchObject([{ by: 'the delete budget' }]);
+    expect.poll(() => stored(controller), SLOWLY).toMatchObject([{ by: 'the delete budget' }]);
   const remove = (run: Run, namespace: string, name: string) =>
     run.client.delete({ ...ConfigMap, metadata: { namespace, name } });
 
-  test('of 1,000 objects, three workers with a budget of 50 delete 50, however they go about it', async () => {
-    const { namespace, start } = await newScene(instance);
-    await createMaps(cluster, namespace, names(1000));
-    const left = () => countMaps(cluster, namespace);
-    const each = (name: string) => (manager: Manager) =>
+  describe('with a budget of 50 on three workers, of 1,000 objects', () => {
+    let namespace = '';
+    beforeAll(async () => void (namespace = await cluster.namespace()));
+    const deleted = async () => 1000 - (await countMaps(cluster, namespace));
+    beforeEach(async () => void (await createMaps(cluster, namespace, names(await deleted(), unique('map')))));
+
+    const oneByOne = (name: string) => (manager: Manager) =>
       manager
         .controller(name, ConfigMap, { namespace, deleteBudget: hourly(50) })
         .onChange('delete', async (_key, map, run) => void (map && (await run.client.delete(map))));
-    const all = (manager: Manager) =>
-      manager
-        .controller('one-run', ConfigMap, { namespace, when: () => true })
-        .onChange('delete', async (key, _map, run) => {
-          if (key === `${namespace}/go`)
-            await Promise.allSettled(run.cache.list(ConfigMap).map((map) => run.client.delete(map)));
-        });
-    await grant(cluster, 'mute', 'maps', ON_MAPS);
-    const three = (add: (manager: Manager) => unknown, flags = {}) =>
-      Promise.all([1, 2, 3].map(() => start(add, flags)));
-    const startTogether = async (controller: string, add: (manager: Manager) => unknown, flags = {}) => {
+
+    /** They are paused until each has its share, so that all three delete at once. */
+    async function startThree(controller: string, add: (manager: Manager) => unknown, flags = {}) {
       await pause({ controller });
-      const workers = await three(add, flags);
-      const shares = async () => (await instance.status()).controllers.find(({ name }) => name === controller);
-      await expect
-        .poll(async () => Object.values((await shares())?.partitions ?? {}).sort((a, b) => a - b))
-        .toEqual([21, 21, 22]);
+      const workers = [1, 2, 3].map(() => instance.worker(add, flags));
+      const stop = async () => void (await Promise.all(workers.map((worker) => worker.stop())));
+      onTestFinished(stop);
+      await Promise.all(workers.map((worker) => worker.ready()));
       await resume({ controller });
-      return () => Promise.all(workers.map((worker) => worker.stop()));
-    };
+      return stop;
+    }
 
-    let stop = await startTogether('many-runs', each('many-runs'));
-    await tripped('many-runs');
-    expect((await stored('many-runs'))[0]?.reason).toMatch(
-      /^it may delete 50 in 1h, had deleted 50, and went on to ConfigMap/,
-    );
-    await stop();
-    expect(await left()).toBe(950);
-    const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(each('many-runs')), {
-      controller: 'many-runs',
+    test('1,000 runs delete 50, and none of them diverges in a replay', async () => {
+      const controller = 'many-runs';
+      const stop = await startThree(controller, oneByOne(controller));
+      await tripped(controller);
+      expect((await stored(controller))[0]?.reason).toMatch(/^it may delete 50 in 1h, had deleted 50, and went on to /);
+      await stop();
+      expect(await deleted()).toBe(50);
+      const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(oneByOne(controller)), { controller });
+      expect(new Set(verdicts.map(({ word }) => word))).toEqual(new Set(['same', 'aborted']));
+      expect(new Set(verdicts.map(({ record }) => record.worker)).size).toBe(3);
     });
-    expect(new Set(verdicts.map(({ word }) => word))).toEqual(new Set(['same', 'aborted']));
 
-    await createMaps(cluster, namespace, [...names(49, 'again'), 'go']);
-    stop = await startTogether('one-run', all, { deleteBudget: 'one-run=50/1h' });
-    await tripped('one-run');
-    await stop();
-    expect(await left()).toBe(950);
-
-    // These workers have no right to the pauses.
-    stop = await startTogether('mute', each('mute'), { kubeconfig: cluster.kubeconfigFor('mute') });
-    const shown = async () => (await instance.status()).pauses.filter(({ controller }) => controller === 'mute');
-    await expect.poll(shown).toMatchObject([{ unstored: expect.stringContaining('get, create and patch') }]);
-    expect(await left()).toBe(900);
-    expect(await instance.cli('resume', 'mute')).toMatchObject({
-      code: 0,
-      stdout: expect.stringContaining('Resumed mute'),
+    test('one run with 1,000 concurrent calls deletes 50', async () => {
+      const add = (manager: Manager) =>
+        manager
+          .controller('one-run', Namespace, { selector: `kubernetes.io/metadata.name=${namespace}` })
+          .reads(ConfigMap, { namespace })
+          .onChange('delete', async (_key, _space, run) => {
+            await Promise.allSettled(run.cache.list(ConfigMap).map((map) => run.client.delete(map)));
+          });
+      const stop = await startThree('one-run', add, { deleteBudget: 'one-run=50/1h' });
+      await tripped('one-run');
+      await stop();
+      expect(await deleted()).toBe(50);
     });
-    await expect.poll(left).toBe(850);
-    await expect.poll(shown).toHaveLength(1);
-    await stop();
-    expect(await left()).toBe(850);
+
+    test('workers that may not store the pause delete 50, and 50 more after a resume', async () => {
+      await grant(cluster, 'mute', 'maps', ON_MAPS);
+      const stop = await startThree('mute', oneByOne('mute'), { kubeconfig: cluster.kubeconfigFor('mute') });
+      const shown = async () => (await instance.status()).pauses.filter(({ controller }) => controller === 'mute');
+      await expect.poll(shown, SLOWLY).toMatchObject([{ unstored: expect.stringContaining('get, create and patch') }]);
+      expect(await deleted()).toBe(50);
+      expect(await command(instance, ['resume', 'mute'])).toContain('Resumed mute');
+      await expect.poll(shown, SLOWLY).toHaveLength(1);
+      await stop();
+      expect(await deleted()).toBe(100);
+    });
   });
 
   test('deletes that delete nothing cost nothing', async () => {

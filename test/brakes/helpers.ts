@@ -1,7 +1,10 @@
+import { createProgram } from '../../cli/program.ts';
+import { Terminal } from '../../cli/terminal.ts';
 import { PauseStore } from '../../libs/resources/pause-store.ts';
 import type { PauseScope } from '../../libs/shared/log/pauses.ts';
 import { forEachLimited } from '../../libs/shared/process/tasks.ts';
 import { ConfigMap, type TestCluster } from '../support/cluster.ts';
+import type { TestInstance } from '../support/instance.ts';
 
 export const names = (count: number, stem = 'map') => Array.from({ length: count }, (_, index) => `${stem}-${index}`);
 
@@ -14,6 +17,15 @@ export function pausesOf({ transport }: TestCluster) {
       store.pause({ ...scope, by: 'test', since: new Date().toISOString(), until }),
     resume: (scope: PauseScope) => store.resume(scope),
   };
+}
+
+/** Runs a command in this process, as that user or the administrator. */
+export async function command({ nats, cluster }: TestInstance, args: string[], user?: string) {
+  let text = '';
+  const out = new Terminal({ isTTY: false, hasColors: () => false, write: (line) => (text += line) });
+  const kubeconfig = user === undefined ? cluster.kubeconfig : cluster.kubeconfigFor(user);
+  await createProgram(out, out).parseAsync([...args, '--nats-url', nats.url, '--kubeconfig', kubeconfig], { from: 'user' });
+  return text;
 }
 
 export function createMaps({ client }: TestCluster, namespace: string, all: string[], labels = {}) {
@@ -29,7 +41,13 @@ export async function grant({ client }: TestCluster, user: string, name: string,
   const metadata = { name: `${user}-${name}` };
   const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', ...metadata };
   await client.apply({ apiVersion, kind: 'ClusterRole', metadata, rules: [rule] });
-  await client.apply({ apiVersion, kind: 'ClusterRoleBinding', metadata, roleRef, subjects: [{ kind: 'User', name: user }] });
+  await client.apply({
+    apiVersion,
+    kind: 'ClusterRoleBinding',
+    metadata,
+    roleRef,
+    subjects: [{ kind: 'User', name: user }],
+  });
 }
 
 export const ON_MAPS = { apiGroups: [''], resources: ['configmaps'], verbs: ['*'] };

@@ -2,11 +2,10 @@ import { expect, test } from 'vitest';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import type { Manager } from '../../libs/engine/index.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
-import { tidelog } from '../support/cli.ts';
 import { ConfigMap, Namespace } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
 import { gate, newScene } from '../support/scene.ts';
-import { countMaps, createMaps, grant, names, onPauses, pausesOf } from './helpers.ts';
+import { command, countMaps, createMaps, grant, names, onPauses, pausesOf } from './helpers.ts';
 
 export function testPausing(instance: TestInstance) {
   const { cluster } = instance;
@@ -24,30 +23,20 @@ export function testPausing(instance: TestInstance) {
     await Promise.all(['changed', 'deleted'].map((name) => scene.put(name, { v: '1' })));
     await expect.poll(() => seen.size).toBe(2);
     await grant(cluster, 'ada', 'pause', onPauses('get', 'create', 'patch'));
-    const as = (user: string, ...args: string[]) =>
-      tidelog(args, { NATS_URL: instance.nats.url, KUBECONFIG: cluster.kubeconfigFor(user) });
+    const asAda = (...args: string[]) => command(instance, args, 'ada');
 
-    const paused = await as('ada', 'pause', controller, '--reason', 'bad \u001b[2Jrelease');
-    expect(paused).toMatchObject({ code: 0, stdout: expect.stringContaining('Confirmed by all 2 workers.') });
+    expect(await asAda('pause', controller, '--reason', 'bad \u001b[2Jrelease')).toContain('Confirmed by all 2 workers.');
     await Promise.all(['changed', 'added'].map((name) => scene.put(name, { v: '2' })));
     await cluster.client.delete(scene.named('deleted'));
     // The deletion is the last change, and is kept as a requeue since its tombstone may not last.
     await expect.poll(scene.requeues).toMatchObject([{ key: scene.key('deleted') }]);
-    const [status, narrower, elsewhere] = await Promise.all([
-      instance.cli('status'),
-      as('ada', 'resume', controller, '-n', namespace),
-      as('ada', 'pause', controller, '--instance=other'),
-    ]);
-    expect(status.stdout).toMatch(new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`));
-    expect(narrower).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining(`all of ${controller} is paused by ada`),
-    });
-    expect(elsewhere).toMatchObject({ code: 1, stderr: expect.stringContaining('pausesets.tidelog.dev named other') });
+    expect(await asAda('status')).toMatch(new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`));
+    await expect(asAda('resume', controller, '-n', namespace)).rejects.toThrow(`all of ${controller} is paused by ada`);
+    await expect(asAda('pause', controller, '--instance=other')).rejects.toThrow('pausesets.tidelog.dev named other');
     expect(await worker.registry.metrics()).toContain(`tidelog_pauses{controller="${controller}"} 1`);
     expect([...seen.values()]).toEqual(['1', '1']);
 
-    expect(await as('ada', 'resume', controller)).toMatchObject({ code: 0 });
+    expect(await asAda('resume', controller)).toContain(`Resumed ${controller}, which was paused by ada`);
     await expect
       .poll(() => Object.fromEntries(seen))
       .toEqual({ [scene.key('changed')]: '2', [scene.key('added')]: '2', [scene.key('deleted')]: 'gone' });
@@ -61,16 +50,14 @@ export function testPausing(instance: TestInstance) {
       manager.controller(controller, ConfigMap, { namespace: 'default' });
       manager.controller('spaces', Namespace);
     });
-    const refusals = await Promise.all(
-      [['spacse'], [controller, 'bare'], ['spaces', '-n', 'shop']].map((args) => instance.cli('pause', ...args)),
-    );
-    expect(refusals).toMatchObject(
-      [`They have: spaces, ${controller}.`, 'give the key as NAMESPACE/NAME', 'which has no namespace'].map((text) => ({
-        code: 1,
-        stderr: expect.stringContaining(text),
-      })),
-    );
-    expect((await instance.status()).pauses).toEqual([]);
+    const pausing = (...args: string[]) => command(instance, ['pause', ...args]);
+    await expect(pausing('spacse')).rejects.toThrow(`They have: spaces, ${controller}.`);
+    await expect(pausing(controller, 'bare')).rejects.toThrow('give the key as NAMESPACE/NAME');
+    await expect(pausing('spaces', '-n', 'shop')).rejects.toThrow('which has no namespace');
+    await expect(command(instance, ['resume', 'spacse'])).rejects.toThrow('No worker has a controller named spacse');
+    expect(await pausing('future', '--force', '--for=1h')).toContain('One that starts will obey');
+    expect(await command(instance, ['resume', 'future'])).toContain('Resumed future');
+    await expect.poll(async () => (await instance.status()).pauses).toEqual([]);
   });
 
   test.for([{}, { shardBy: 'namespace' }, { everyReplica: true }] as const)(
