@@ -48,7 +48,9 @@ export function testBudgets(instance: TestInstance) {
       expect((await stored(controller))[0]?.reason).toMatch(/^it may delete 50 in 1h, had deleted 50, and went on to /);
       await stop();
       expect(await deleted()).toBe(50);
-      const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(oneByOne(controller)), { controller });
+      const verdicts = await verdictsOf(await openLiveArchive(instance.log), codeOf(oneByOne(controller)), {
+        controller,
+      });
       expect(new Set(verdicts.map(({ word }) => word))).toEqual(new Set(['same', 'aborted']));
       expect(new Set(verdicts.map(({ record }) => record.worker)).size).toBe(3);
     });

@@ -24,7 +24,9 @@ export async function command({ nats, cluster }: TestInstance, args: string[], u
   let text = '';
   const out = new Terminal({ isTTY: false, hasColors: () => false, write: (line) => (text += line) });
   const kubeconfig = user === undefined ? cluster.kubeconfig : cluster.kubeconfigFor(user);
-  await createProgram(out, out).parseAsync([...args, '--nats-url', nats.url, '--kubeconfig', kubeconfig], { from: 'user' });
+  await createProgram(out, out).parseAsync([...args, '--nats-url', nats.url, '--kubeconfig', kubeconfig], {
+    from: 'user',
+  });
   return text;
 }
 

@@ -25,12 +25,16 @@ export function testPausing(instance: TestInstance) {
     await grant(cluster, 'ada', 'pause', onPauses('get', 'create', 'patch'));
     const asAda = (...args: string[]) => command(instance, args, 'ada');
 
-    expect(await asAda('pause', controller, '--reason', 'bad \u001b[2Jrelease')).toContain('Confirmed by all 2 workers.');
+    expect(await asAda('pause', controller, '--reason', 'bad \u001b[2Jrelease')).toContain(
+      'Confirmed by all 2 workers.',
+    );
     await Promise.all(['changed', 'added'].map((name) => scene.put(name, { v: '2' })));
     await cluster.client.delete(scene.named('deleted'));
     // The deletion is the last change, and is kept as a requeue since its tombstone may not last.
     await expect.poll(scene.requeues).toMatchObject([{ key: scene.key('deleted') }]);
-    expect(await asAda('status')).toMatch(new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`));
+    expect(await asAda('status')).toMatch(
+      new RegExp(`${controller} +all +ada .* on resume +bad \\\\u001b\\[2Jrelease`),
+    );
     await expect(asAda('resume', controller, '-n', namespace)).rejects.toThrow(`all of ${controller} is paused by ada`);
     await expect(asAda('pause', controller, '--instance=other')).rejects.toThrow('pausesets.tidelog.dev named other');
     expect(await worker.registry.metrics()).toContain(`tidelog_pauses{controller="${controller}"} 1`);
