@@ -118,7 +118,9 @@ async function assemble(options: SandboxOptions, cleanups: Cleanup[]): Promise<O
       await pauses.pause({ ...scope, controller, by: 'tidelog/testing', since: new Date().toISOString() });
       await settle(engine, { allowFailing: true });
     },
-    resume: async (controller, scope) => void (await pauses.resume({ ...scope, controller })),
+    async resume(controller, scope) {
+      await pauses.resume({ ...scope, controller });
+    },
     isPaused: (controller, key) =>
       workers.some(({ brakes }) => brakes?.pauses.inForce.some((pause) => covers(pause, { controller, key }))),
     metric: (name, labels = {}) => sumOf(services, name, labels),

@@ -23,18 +23,22 @@ export function testBudgets(instance: TestInstance) {
     let namespace = '';
     beforeAll(async () => void (namespace = await cluster.namespace()));
     const deleted = async () => 1000 - (await countMaps(cluster, namespace));
-    beforeEach(async () => void (await createMaps(cluster, namespace, names(await deleted(), unique('map')))));
+    beforeEach(async () => createMaps(cluster, namespace, names(await deleted(), unique('map'))));
 
     const oneByOne = (name: string) => (manager: Manager) =>
       manager
         .controller(name, ConfigMap, { namespace, deleteBudget: hourly(50) })
-        .onChange('delete', async (_key, map, run) => void (map && (await run.client.delete(map))));
+        .onChange('delete', async (_key, map, run) => {
+          if (map) await run.client.delete(map);
+        });
 
     /** They are paused until each has its share, so that all three delete at once. */
     async function startThree(controller: string, add: (manager: Manager) => unknown, flags = {}) {
       await pause({ controller });
       const workers = [1, 2, 3].map(() => instance.worker(add, flags));
-      const stop = async () => void (await Promise.all(workers.map((worker) => worker.stop())));
+      const stop = async () => {
+        await Promise.all(workers.map((worker) => worker.stop()));
+      };
       onTestFinished(stop);
       await Promise.all(workers.map((worker) => worker.ready()));
       await resume({ controller });
@@ -134,7 +138,9 @@ export function testBudgets(instance: TestInstance) {
   test('deletes leave the budget as its window moves on', async () => {
     const scene = await newScene(instance);
     const define: Parameters<typeof scene.worker>[0] = (maps) =>
-      maps.onChange('delete', async (_key, map, run) => void (map && (await run.client.delete(map))));
+      maps.onChange('delete', async (_key, map, run) => {
+        if (map) await run.client.delete(map);
+      });
     await scene.worker(define, { deleteBudget: { count: 1, perMs: 1000 } });
     await scene.put('first');
     await expect.poll(() => countMaps(cluster, scene.namespace)).toBe(0);

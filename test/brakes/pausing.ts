@@ -146,7 +146,7 @@ export function testPausing(instance: TestInstance) {
     const controller = 'crowded';
     await Promise.all(names(6).map((key) => pause({ controller, key })));
     await pause({ controller, key: 'map-0' }, '2999-01-01T00:00:00.000Z');
-    expect((await stored(controller)).map(({ key }) => key).sort()).toEqual(names(6));
+    expect((await stored(controller)).map(({ key = '' }) => key).sort()).toEqual(names(6));
     await resume({ controller });
     expect(await stored(controller)).toEqual([]);
   });
