@@ -14,9 +14,9 @@ import { addExplaining } from './explain-commands.ts';
 import { inspectSettings, withLog } from './inspect.ts';
 import { addInstallCommands } from './install-commands.ts';
 import { addSettings, outputSettings } from './options.ts';
-import { addPausing } from './pause-commands.ts';
 import { addPolicy } from './policy.ts';
 import { addReplay } from './replay-command.ts';
+import { addShadow } from './shadow-command.ts';
 import type { Terminal } from './terminal.ts';
 
 // Each command's code is imported when it is chosen, so that none pays for the libraries of the others.
@@ -84,14 +84,17 @@ function addTypes(program: Command, out: Terminal, notes: Terminal): void {
   );
 }
 
-function addServices(program: Command): void {
+function addServices(program: Command, out: Terminal, notes: Terminal): void {
   const watcher = program.command('watcher').description("record the API server's events in the log");
   const watching = addSettings(watcher, watcherSettings);
   watcher.action(async () => (await import('../services/watcher/main.ts')).runWatcher(watching()));
 
   const reconcilers = program.command('reconcilers').description('run a worker: the built-in controllers, or your own');
   const reconciling = addSettings(reconcilers, reconcilerSettings);
-  reconcilers.action(async () => (await import('../services/reconcilers/main.ts')).runReconcilers(reconciling()));
+  const shadowing = addShadow(reconcilers, out, notes);
+  reconcilers.action(
+    async () => shadowing() ?? (await import('../services/reconcilers/main.ts')).runReconcilers(reconciling()),
+  );
 
   const aggregator = program.command('status-aggregator').description("turn pods' statuses into work for the workers");
   const aggregating = addSettings(aggregator, aggregatorSettings);
@@ -155,9 +158,8 @@ export function createProgram(out: Terminal, notes: Terminal): Command {
   addDevelopment(program.commandsGroup('Develop:'), out);
   addTypes(program, out, notes);
   addPolicy(program, out, notes);
-  addServices(program.commandsGroup('Run:'));
+  addServices(program.commandsGroup('Run:'), out, notes);
   addInstallCommands(program, out);
-  addPausing(program, out);
   addInspection(program.commandsGroup('Inspect:'), out, notes);
   addExplaining(program, out, notes);
   addArchiveCommands(program, out, notes);

@@ -10,10 +10,17 @@ import { styled, type Terminal } from './terminal.ts';
 /** Status 1 says that a run diverged, so no other failure may end with it. */
 export const COULD_NOT_REPLAY = 2;
 
-function percent(value: string): number {
+export function percent(value: string): number {
   const [, number] = /^(\d+(?:\.\d+)?)%?$/.exec(value) ?? [];
   if (!(Number(number) <= 100)) throw new UserError('Give a percentage from 0 to 100.');
   return Number(number);
+}
+
+/** Gives the exit status. */
+export function explainFailure(error: unknown, notes: Terminal): number {
+  if (error instanceof UserError) notes.line(styled('red', 'tidelog: '), error.message);
+  else console.error(error);
+  return COULD_NOT_REPLAY;
 }
 
 const replaySettings = {
@@ -50,9 +57,7 @@ export function addReplay(program: Command, out: Terminal, notes: Terminal): voi
     try {
       process.exitCode = await (await import('./replay.ts')).replay(settings(), events, out, notes);
     } catch (error) {
-      if (error instanceof UserError) notes.line(styled('red', 'tidelog: '), error.message);
-      else console.error(error);
-      process.exitCode = COULD_NOT_REPLAY;
+      process.exitCode = explainFailure(error, notes);
     }
   });
 }

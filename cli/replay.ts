@@ -21,7 +21,7 @@ function checkChoices(
 }
 
 /** As in a worker, what a handler leaves unhandled does not end the process. */
-function surviveStrayErrors({ ambient }: OfflineCode): void {
+export function surviveStrayErrors({ ambient }: OfflineCode): void {
   const onStray = (error: unknown): void => {
     if (ambient.getStore()) return;
     console.error(error);

@@ -1,9 +1,6 @@
-import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import type { KubeSettings } from '../libs/shared/kube/settings.ts';
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { cacheDirectory } from './tools/index.ts';
-
-const CLUSTER_FILE = 'cluster.json';
 
 // The link points into the sandbox's directory, so it dangles as soon as the sandbox is gone, however that ended.
 function linkPath(): string {
@@ -11,8 +8,7 @@ function linkPath(): string {
 }
 
 /** Lets commands in other terminals find the newest `tidelog dev` without NATS_URL. */
-export function publishDevAddress(sandboxDirectory: string, natsUrl: string, cluster: KubeSettings): void {
-  writeFileSync(join(sandboxDirectory, CLUSTER_FILE), JSON.stringify(cluster));
+export function publishDevAddress(sandboxDirectory: string, natsUrl: string): void {
   const file = join(sandboxDirectory, 'nats-url');
   writeFileSync(file, natsUrl);
   mkdirSync(cacheDirectory(), { recursive: true });
@@ -22,9 +18,4 @@ export function publishDevAddress(sandboxDirectory: string, natsUrl: string, clu
 
 export function devAddress(): string | undefined {
   return existsSync(linkPath()) ? readFileSync(linkPath(), 'utf8') : undefined;
-}
-
-/** The cluster of that `tidelog dev`, which is seldom the one that the shell points at. */
-export function devCluster(): KubeSettings {
-  return JSON.parse(readFileSync(join(dirname(realpathSync(linkPath())), CLUSTER_FILE), 'utf8')) as KubeSettings;
 }

@@ -9,6 +9,8 @@ export interface NatsOptions {
   /** Runs the oldest supported version, 2.10. */
   oldest?: boolean;
   maxPayloadBytes?: number;
+  /** More of the server's configuration. */
+  config?: object;
   say?: Say;
 }
 
@@ -59,6 +61,7 @@ async function startServer(supervisor: Supervisor, options: NatsOptions, moreCon
     listen: `127.0.0.1:${port}`,
     max_payload: maxPayloadBytes,
     jetstream: { store_dir: storeDirectory, max_file_store: MAX_FILE_STORE_BYTES },
+    ...options.config,
     ...moreConfig,
   };
   await writeFile(configFile, JSON.stringify(config, null, 2));

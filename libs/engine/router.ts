@@ -18,7 +18,7 @@ export type RefusalListener = (by: 'when' | 'filter', keys: () => readonly strin
 /** A controller's objects, in a worker's cache or in a replay. */
 export interface Stores {
   /** With a slot, the store has at least that slot's objects. Without, at least those that every worker has. */
-  open: (input: Input, name: string, slot: number | undefined) => Pick<Readable, 'store' | 'onRead'>;
+  open: (input: Input, name: string, slot: number | undefined) => Pick<Readable, 'store' | 'onRead' | 'earlier'>;
   /** The slots that are at hand, for a sharded controller. */
   slots: () => readonly number[];
 }
@@ -107,11 +107,11 @@ export class Router {
   #open(stores: Stores, fence?: Fence): Snapshot {
     const readables: [string, Readable][] = [];
     for (const [name, input] of this.#definition.inputs) {
-      const { store, onRead } = stores.open(input, name, fence?.slot);
+      const { store, onRead, earlier } = stores.open(input, name, fence?.slot);
       // A kind without its CRD is empty everywhere, and whether it has namespaces is not known.
       const isFenced = input.isSharded && store.namespaced && store.state !== 'absent';
       const indexer = (index: string): Indexer | undefined => this.#indexer(input, index);
-      readables.push([name, { store, onRead, indexer, fence: isFenced ? fence : undefined }]);
+      readables.push([name, { store, onRead, earlier, indexer, fence: isFenced ? fence : undefined }]);
     }
     return new Snapshot(readables);
   }

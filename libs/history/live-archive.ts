@@ -38,7 +38,7 @@ interface Losses {
   gaps: Gap[];
 }
 
-async function readLosses(log: LogConnection, id: string): Promise<Losses> {
+export async function readLosses(log: LogConnection, id: string): Promise<Losses> {
   const bucket = new Bucket(log);
   const [horizon, list] = await Promise.all([bucket.get<Horizon>(HORIZON_KEY), bucket.get<GapList>(GAPS_KEY)]);
   return {

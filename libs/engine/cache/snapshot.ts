@@ -12,7 +12,7 @@ import { partitionOf } from '../../shared/log/names.ts';
 import type { Cache } from '../api/cache.ts';
 import { TerminalError } from '../api/errors.ts';
 import { byNamespace, type Indexer, type SourceStore } from './source-store.ts';
-import { StoreView, type Reading } from './store-view.ts';
+import { StoreView, type Earlier, type Reading } from './store-view.ts';
 
 export function kindId({ apiVersion, kind }: KindName): string {
   return `${apiVersion}/${kind}`;
@@ -38,6 +38,8 @@ export interface Readable {
   fence?: Fence | undefined;
   /** For a store that may lack what the cluster had, as one rebuilt from history does. */
   onRead?: ((reading: Reading) => void) | undefined;
+  /** For a store that has moved on from the point that is to be read. */
+  earlier?: Earlier | undefined;
 }
 
 type Filter = { namespace?: string; selector?: SelectorInput };
@@ -72,7 +74,7 @@ export class Snapshot {
 
   constructor(slots: Iterable<[string, Readable]>) {
     for (const [slot, readable] of slots)
-      this.#slots.set(slot, { ...readable, view: new StoreView(readable.store, readable.onRead) });
+      this.#slots.set(slot, { ...readable, view: new StoreView(readable.store, readable.onRead, readable.earlier) });
   }
 
   get cache(): Cache {

@@ -4,16 +4,23 @@ import type { Indexer, Overlay, SourceStore } from './source-store.ts';
 /** One read of a view: of a key, of an index, of all objects, or of whether the kind is installed. */
 export type Reading = { key: string } | { indexer: Indexer; value: string } | 'all' | 'installed';
 
+/** How a store stood at an earlier point than it has reached. */
+export interface Earlier {
+  state: SourceStore['state'];
+  overlay: Overlay;
+}
+
 /** A store as it was when the view was opened. Opening one copies nothing: the store saves what it overwrites. */
 export class StoreView {
   readonly #installed: boolean;
   readonly #onRead: ((reading: Reading) => void) | undefined;
   readonly #store: SourceStore;
-  readonly #overlay: Overlay = new Map();
+  readonly #overlay: Overlay;
 
-  constructor(store: SourceStore, onRead?: (reading: Reading) => void) {
+  constructor(store: SourceStore, onRead?: (reading: Reading) => void, earlier?: Earlier) {
     this.#onRead = onRead;
-    this.#installed = store.state !== 'absent';
+    this.#installed = (earlier ?? store).state !== 'absent';
+    this.#overlay = new Map(earlier?.overlay);
     this.#store = store;
     store.overlays.add(this.#overlay);
   }

@@ -8,7 +8,6 @@ import { sharedAbortController, sleep } from '../../shared/process/tasks.ts';
 import { formatDuration } from '../../shared/process/units.ts';
 import { Allowances } from '../allowances.ts';
 import { RunEndedError } from '../api/errors.ts';
-import type { Brakes } from '../brakes/brakes.ts';
 import { kindId, type Snapshot } from '../cache/snapshot.ts';
 import { CallSlots } from '../client/call-slots.ts';
 import { liveCaller, type Cluster } from '../client/call.ts';
@@ -31,8 +30,6 @@ export interface RunRequest {
   /** Aborts when the worker may no longer run the key. */
   signal: AbortSignal;
   assertOwned: () => void;
-  /** Is given the means to abort this run alone, before any handler is called. */
-  onBegin?: ((abort: (why: string) => void) => void) | undefined;
 }
 
 export interface RunResult {
@@ -230,17 +227,10 @@ export class Runner {
   readonly #logger: Logger;
   readonly #current: AmbientRun;
   readonly #namespace: string;
-  readonly #brakes: Brakes | undefined;
   readonly #callSlots = new WeakMap<ControllerDefinition, CallSlots>();
   readonly #setWrites = new Allowances(SET_BURST, SET_INTERVAL_MS);
 
-  constructor(
-    cluster: Cluster,
-    logger: Logger,
-    { ambient, namespace }: { ambient: AmbientRun; namespace: string },
-    brakes?: Brakes,
-  ) {
-    this.#brakes = brakes;
+  constructor(cluster: Cluster, logger: Logger, { ambient, namespace }: { ambient: AmbientRun; namespace: string }) {
     this.#cluster = cluster;
     this.#logger = logger;
     this.#current = ambient;
@@ -272,12 +262,11 @@ export class Runner {
       timeoutMs: definition.timeoutMs,
       ambient: this.#current,
       logger: this.#logger,
-      connect: (signal, admit, abort) => {
-        request.onBegin?.(abort);
-        const live = slots.limiting(liveCaller(this.#cluster, signal, admit));
-        const caller = this.#brakes?.limiting(definition, live, signal) ?? live;
-        return { caller, effects: LIVE_EFFECTS, sets: this.#setsFor(signal) };
-      },
+      connect: (signal, admit) => ({
+        caller: slots.limiting(liveCaller(this.#cluster, signal, admit)),
+        effects: LIVE_EFFECTS,
+        sets: this.#setsFor(signal),
+      }),
     });
   }
 

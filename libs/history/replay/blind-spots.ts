@@ -1,5 +1,5 @@
 import { byNamespace, SourceStore } from '../../engine/cache/source-store.ts';
-import type { Reading } from '../../engine/cache/store-view.ts';
+import type { Earlier, Reading } from '../../engine/cache/store-view.ts';
 import type { Stores } from '../../engine/router.ts';
 import { bySet } from '../../engine/sets/generating.ts';
 import { ALL_SLOTS } from '../../engine/sharding/slots.ts';
@@ -20,34 +20,44 @@ function namespaceOf(reading: Reading, source: Source, home: string | undefined)
   );
 }
 
+/** How a track stood at a point that its timeline has passed. */
+export type Rewind = (track: Track) => Earlier;
+
 /** The state at one point of a timeline. It notes the first read whose answer history cannot vouch for. */
 export class PastState {
   blindSpot: NotReplayable | undefined;
   readonly #timeline: Timeline;
   readonly #sequence: number;
   readonly #home: string | undefined;
+  readonly #rewind: Rewind | undefined;
 
   /** `home` is where the members of the reader's sets are, if they are all in one namespace. */
-  constructor(timeline: Timeline, sequence: number, home?: string) {
+  constructor(timeline: Timeline, sequence: number, home?: string, rewind?: Rewind) {
     this.#timeline = timeline;
     this.#sequence = sequence;
     this.#home = home;
+    this.#rewind = rewind;
   }
 
   /** History has every slot. A sharded controller's fences keep its reads to what a worker would allow. */
   get stores(): Stores {
     return {
-      open: ({ source }) => ({
-        store: this.#timeline.trackOf(source)?.store ?? NOTHING,
-        onRead: (reading) => void (this.blindSpot ??= this.#check(source, reading)),
-      }),
+      open: ({ source }) => {
+        const track = this.#timeline.trackOf(source);
+        const earlier = track && this.#rewind?.(track);
+        return {
+          store: track?.store ?? NOTHING,
+          earlier,
+          onRead: (reading) => void (this.blindSpot ??= this.#check(source, reading, earlier)),
+        };
+      },
       slots: () => ALL_SLOTS,
     };
   }
 
-  #check(source: Source, reading: Reading): NotReplayable | undefined {
+  #check(source: Source, reading: Reading, earlier: Earlier | undefined): NotReplayable | undefined {
     const track = this.#timeline.trackOf(source);
-    if (!track || !isWhole(track.store.state))
+    if (!track || !isWhole((earlier ?? track.store).state))
       return notReplayable('unrecorded-read', `history does not have ${describeSource(source)} at that point`);
     return reading === 'installed' ? undefined : (this.#gapIn(track, reading) ?? this.#narrowingOf(track, reading));
   }

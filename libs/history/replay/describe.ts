@@ -68,7 +68,7 @@ export function describeDivergence({
   ];
 }
 
-export function describeReasons({ controller, reasons }: ControllerCounts): string[] {
+export function describeReasons({ controller, reasons }: Pick<ControllerCounts, 'controller' | 'reasons'>): string[] {
   return reasons.map(
     ({ reason, count, run, detail }) =>
       `${controller}: ${count} ${reason} (${count > 1 ? 'such as ' : ''}run ${run.slice(0, 8)}: ${detail})`,

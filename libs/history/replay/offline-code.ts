@@ -58,6 +58,15 @@ export class OfflineCode {
     this.code = code;
   }
 
+  get setUps(): number {
+    return this.#built.size;
+  }
+
+  /** Each is built again when a record next asks for it. */
+  forgetSetUps(): void {
+    this.#built.clear();
+  }
+
   /** By name. It rejects with what an adder threw. */
   async controllersFor(origin: Origin): Promise<ReadonlyMap<string, OfflineController>> {
     const setUp = this.code.setUpOf(origin);

@@ -3,7 +3,7 @@ import type { Input } from '../../engine/definition.ts';
 import { triggersOf } from '../../engine/router.ts';
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
 import { isWhole } from '../../shared/log/events.ts';
-import { millisecondsOf } from '../../shared/log/format.ts';
+import { millisecondsOf, type Position } from '../../shared/log/format.ts';
 import type { Outcome, RequeueRecord } from '../../shared/log/results.ts';
 import { describeSource } from '../../shared/log/sources.ts';
 import { messageOf } from '../../shared/process/errors.ts';
@@ -12,7 +12,7 @@ import { formatTime } from '../points.ts';
 import { PastState } from './blind-spots.ts';
 import type { OfflineCode, OfflineController } from './offline-code.ts';
 import { playRun } from './replay-run.ts';
-import { stageOn } from './replay-runs.ts';
+import { stageOn, type Staged } from './replay-runs.ts';
 import { Timeline, type Track } from './timeline.ts';
 
 /** A key that would wake, and what its run would do until it needed an answer. */
@@ -49,6 +49,20 @@ export interface EventSelection {
 }
 
 const REFUSALS = { when: 'its "when" predicate said no', filter: 'a filter of the controller said no' };
+
+/** Runs a key that has no record, at the time of a position, until it needs an answer. */
+export async function tryKey(key: string, position: Position, { stage, state }: Staged): Promise<Wake> {
+  const id = `${position.sequence} ${key}`;
+  const blank = { worker: 'replay', attempt: 1, durationMs: 0, calls: [], effects: [] };
+  const snapshot = { ...position, sources: {} };
+  const script = { ...blank, id, seed: id, key, snapshot, startedAt: millisecondsOf(position.time) };
+  const { result, tape } = await playRun(script, stage);
+  const writes = tape.differences.map(({ subject, replayed }) => ({ subject, request: replayed }));
+  const { requeues } = result.record(result.outcome);
+  if (state.blindSpot) return { key, writes: [], requeues: [], unknown: state.blindSpot.detail };
+  if (tape.stoppedAt === undefined) return { key, writes, requeues, outcome: result.outcome };
+  return { key, writes, requeues, unknown: writes[0] ? undefined : `it first needs ${tape.stoppedAt}` };
+}
 
 /** One controller, as the events go by. */
 class Listener {
@@ -159,17 +173,8 @@ class Listener {
     if (heldBy) return keys.map((key) => ({ key, writes: [], requeues: [], unknown: `it waits for ${heldBy}` }));
     const wakes: Wake[] = [];
     for (const key of keys) {
-      const id = `${sequence} ${key}`;
-      const snapshot = { log: this.#timeline.extent.end.log, sequence, time, sources: {} };
-      const blank = { worker: 'replay', attempt: 1, durationMs: 0, calls: [], effects: [] };
-      const { stage, state } = stageOn(this.#timeline, this.#code, this.#controller, { key, sequence });
-      const script = { ...blank, id, seed: id, key, snapshot, startedAt: millisecondsOf(time) };
-      const { result, tape } = await playRun(script, stage);
-      const writes = tape.differences.map(({ subject, replayed }) => ({ subject, request: replayed }));
-      const { requeues } = result.record(result.outcome);
-      if (state.blindSpot) wakes.push({ key, writes: [], requeues: [], unknown: state.blindSpot.detail });
-      else if (tape.stoppedAt === undefined) wakes.push({ key, writes, requeues, outcome: result.outcome });
-      else wakes.push({ key, writes, requeues, unknown: writes[0] ? undefined : `it first needs ${tape.stoppedAt}` });
+      const staged = stageOn(this.#timeline, this.#code, this.#controller, { key, sequence });
+      wakes.push(await tryKey(key, { log: this.#timeline.extent.end.log, sequence, time }, staged));
     }
     return wakes;
   }

@@ -39,8 +39,13 @@ function timeLimitOf({ durationMs }: Script): number {
   return inspectorUrl() ? LONGEST_TIMER_MS : Math.min(LONGEST_TIMER_MS, Math.ceil(2 * durationMs) + GRACE_MS);
 }
 
+export interface Played {
+  result: RunResult;
+  tape: Tape;
+}
+
 /** Runs a key as a worker does, with the script in place of the cluster, the clock and all else. */
-export async function playRun(script: Script, stage: Stage): Promise<{ result: RunResult; tape: Tape }> {
+export async function playRun(script: Script, stage: Stage): Promise<Played> {
   const { id, key, worker, attempt, seed, startedAt, snapshot: position } = script;
   const { definition, snapshot, ambient, logger, namespace } = stage;
   const tape = new Tape(script, stage.scopeOf);
@@ -74,9 +79,8 @@ export function obstacleIn({ outcome, withheld }: RunRecord): NotReplayable | un
   return withheld && notReplayable('oversize', 'the record was too large, so no contents were kept');
 }
 
-/** Runs a recorded run again and compares the two. The record must have passed `obstacleIn`. */
-export async function replayRun(record: RunRecord, stage: Stage): Promise<Verdict> {
-  const { result, tape } = await playRun(record, stage);
+/** Compares a record with the run that was played from it. The record must have passed `obstacleIn`. */
+export function verdictOn(record: RunRecord, { result, tape }: Played): Verdict {
   const { stoppedAt } = tape;
   const isCutShort = stoppedAt !== undefined || result.outcome.result === 'timeout';
   const found = [

@@ -5,16 +5,16 @@ import type { RunRecord } from '../../shared/log/results.ts';
 import { messageOf } from '../../shared/process/errors.ts';
 import type { Archive, Extent, RecordedEvent } from '../archive.ts';
 import { describePosition } from '../points.ts';
-import { PastState } from './blind-spots.ts';
+import { PastState, type Rewind } from './blind-spots.ts';
 import type { OfflineCode, OfflineController } from './offline-code.ts';
-import { obstacleIn, replayRun, type Stage } from './replay-run.ts';
+import { obstacleIn, playRun, verdictOn, type Stage } from './replay-run.ts';
 import { Timeline } from './timeline.ts';
 import { notReplayable, type NotReplayable, type Verdict } from './verdict.ts';
 
 /** The verdict is undefined for a run of a controller that the code does not have. */
 export type VerdictListener = (record: RunRecord, verdict: Verdict | undefined) => void;
 
-interface Job {
+export interface Job {
   record: RunRecord;
   controller: OfflineController;
 }
@@ -37,14 +37,20 @@ function outOfReach({ snapshot, startedAt }: RunRecord, extent: Extent): NotRepl
   return isGone ? beforeHorizon(extent) : undefined;
 }
 
-/** The stage for one run of a key, on the state that a timeline has reached. */
+export interface Staged {
+  stage: Stage;
+  state: PastState;
+}
+
+/** The stage for one run of a key, on the state that a timeline has reached or is rewound to. */
 export function stageOn(
   timeline: Timeline,
   code: OfflineCode,
   { definition, router, namespace }: OfflineController,
-  { key, sequence }: { key: string; sequence: number },
-): { stage: Stage; state: PastState } {
-  const state = new PastState(timeline, sequence, definition.hasFarChildren ? undefined : splitKey(key).namespace);
+  { key, sequence, rewind }: { key: string; sequence: number; rewind?: Rewind },
+): Staged {
+  const home = definition.hasFarChildren ? undefined : splitKey(key).namespace;
+  const state = new PastState(timeline, sequence, home, rewind);
   const { ambient, logger } = code;
   const scopeOf = (id: string): boolean | undefined => timeline.scopeOf(id);
   return {
@@ -105,7 +111,7 @@ class Pass {
     for (const { source } of controller.definition.inputs.values())
       if ((timeline.trackOf(source)?.changedAt ?? 0) > sequence) return undefined;
     const { stage, state } = stageOn(timeline, this.#code, controller, { key: record.key, sequence: reach });
-    const verdict = await replayRun(record, stage);
+    const verdict = verdictOn(record, await playRun(record, stage));
     return state.blindSpot ?? verdict;
   }
 
@@ -114,7 +120,8 @@ class Pass {
   }
 }
 
-async function jobFor(record: RunRecord, code: OfflineCode, extent: Extent): Promise<Job | Verdict | undefined> {
+/** The verdict, where it needs no replay. Undefined for a controller that the code does not have. */
+export async function jobFor(record: RunRecord, code: OfflineCode, extent: Extent): Promise<Job | Verdict | undefined> {
   let controller: OfflineController | undefined;
   try {
     controller = (await code.controllersFor(record)).get(record.controller);

@@ -59,12 +59,20 @@ async function* selected(archive: Archive, { run = '', ...query }: RunSelection)
   if (found) yield found;
 }
 
-function count(counts: ControllerCounts, run: string, verdict: Verdict): void {
+export function countVerdict(counts: ControllerCounts, run: string, verdict: Verdict): void {
   counts[verdict.verdict === 'not-replayable' ? 'notReplayable' : verdict.verdict]++;
   if (verdict.verdict !== 'not-replayable') return;
   const known = counts.reasons.find(({ reason }) => reason === verdict.reason);
   if (known) known.count++;
   else counts.reasons.push({ reason: verdict.reason, count: 1, run, detail: verdict.detail });
+}
+
+export function divergenceOf(record: RunRecord, verdict: Diverged, code: OfflineCode, suspects: Suspects): Divergence {
+  const { id: run, controller, key } = record;
+  const { verdict: _verdict, ...found } = verdict;
+  const isCodeUnchanged = record.codeVersion === code.code.version;
+  const named = { run, controller, key, startedAt: formatTime(record.startedAt), isCodeUnchanged };
+  return { ...named, ...found, suspects: suspects.for(found.differences, isCodeUnchanged) };
 }
 
 /** Replays the selected runs. It keeps counts and the first divergences, so its size does not follow their number. */
@@ -82,17 +90,14 @@ export async function reportReplay(
   const suspects = new Suspects(code.code.files);
   let seen = 0;
   await replayRuns(archive, selected(archive, selection), code, (record, verdict) => {
-    const { id: run, controller, key } = record;
+    const { id: run, controller } = record;
     onProgress?.(++seen);
     if (!verdict) return void skip(controller, 1);
     const counts = byController.get(controller) ?? { controller, same: 0, diverged: 0, notReplayable: 0, reasons: [] };
     byController.set(controller, counts);
-    count(counts, run, verdict);
-    if (verdict.verdict !== 'diverged' || divergences.length >= mostDivergences) return;
-    const { verdict: _verdict, ...found } = verdict;
-    const isCodeUnchanged = record.codeVersion === code.code.version;
-    const named = { run, controller, key, startedAt: formatTime(record.startedAt), isCodeUnchanged };
-    divergences.push({ ...named, ...found, suspects: suspects.for(found.differences, isCodeUnchanged) });
+    countVerdict(counts, run, verdict);
+    if (verdict.verdict === 'diverged' && divergences.length < mostDivergences)
+      divergences.push(divergenceOf(record, verdict, code, suspects));
   });
 
   // That the code cannot be set up with another program's settings is no fault of the code's.

@@ -1,0 +1,86 @@
+import type { Command } from 'commander';
+import { parseTime } from '../libs/history/points.ts';
+import { UserError } from '../libs/shared/process/errors.ts';
+import {
+  duration,
+  flagOf,
+  integer,
+  onOrOff,
+  resolveSettings,
+  type SettingsOf,
+  type SettingTable,
+} from '../libs/shared/process/settings.ts';
+import { reconcilerSettings, type ReconcilerSettings } from '../services/reconcilers/settings.ts';
+import { inspectSettings, type InspectSettings } from './inspect.ts';
+import { addSettings, outputSettings } from './options.ts';
+import { COULD_NOT_REPLAY, explainFailure, percent } from './replay-command.ts';
+import type { Terminal } from './terminal.ts';
+
+const switchSettings = {
+  shadow: { ...onOrOff, help: "compare --controllers with production's runs, and change nothing" },
+} satisfies SettingTable;
+
+const MOST_RUNS = 1_000_000_000;
+
+const shadowSettings = {
+  since: { value: 'time', env: false, help: 'begin at this time, or this long ago', parse: parseTime },
+  stopAfter: { value: 'duration', help: 'stop after following this long', parse: duration(0, 20 * 86_400_000) },
+  stopAfterRuns: { value: 'count', help: 'stop once this many runs were compared', parse: integer(1, MOST_RUNS) },
+  minRuns: {
+    value: 'count',
+    default: '1',
+    help: 'fail unless this many runs were compared',
+    parse: integer(1, MOST_RUNS),
+  },
+  minCompared: {
+    value: 'percent',
+    default: '50',
+    help: 'fail unless this share of the runs was compared',
+    parse: percent,
+  },
+  wakeTimeout: {
+    value: 'duration',
+    default: '10s',
+    help: 'how long production has to run a key that the new code wakes',
+    parse: duration(1000, 3_600_000),
+  },
+  ...outputSettings,
+  installNamespace: inspectSettings.installNamespace,
+} satisfies SettingTable;
+
+export interface ShadowSettings extends SettingsOf<typeof shadowSettings> {
+  worker: ReconcilerSettings;
+  /** Without a worker's defaults, so that the log can be looked for as by the commands that read history. */
+  log: InspectSettings;
+}
+
+/** Adds the shadow's flags to `reconcilers`. The function returned runs a shadow, or gives undefined if none is asked for. */
+export function addShadow(command: Command, out: Terminal, notes: Terminal): () => Promise<void> | undefined {
+  command.optionsGroup('Shadow:');
+  const readSwitch = addSettings(command, switchSettings);
+  const readOwn = addSettings(command, shadowSettings);
+  command.exitOverride(({ exitCode }) => {
+    const isShadow = process.argv.some((word) => /^--shadow(=true)?$/.test(word));
+    process.exit(isShadow && exitCode !== 0 ? COULD_NOT_REPLAY : exitCode);
+  });
+
+  const run = async (): Promise<void> => {
+    let status = COULD_NOT_REPLAY;
+    // However the process ends, only a summary may say 0 or 1.
+    process.on('exit', () => void (process.exitCode = status));
+    try {
+      const worker = resolveSettings(reconcilerSettings, command.opts(), process.env);
+      const log = resolveSettings(inspectSettings, command.opts(), process.env);
+      status = await (await import('./shadow.ts')).shadow({ ...readOwn(), worker, log }, out, notes);
+    } catch (error) {
+      status = explainFailure(error, notes);
+    }
+  };
+  return () => {
+    if (readSwitch().shadow) return run();
+    // Whoever meant to start a shadow must not get a worker that writes.
+    const stray = Object.keys(shadowSettings).find((name) => command.getOptionValue(name) !== undefined);
+    if (stray) throw new UserError(`${flagOf(stray)} needs --shadow.`);
+    return undefined;
+  };
+}

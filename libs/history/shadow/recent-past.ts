@@ -1,0 +1,78 @@
+import type { Overlay, StoreChange } from '../../engine/cache/source-store.ts';
+import type { Earlier } from '../../engine/cache/store-view.ts';
+import type { StoredObject } from '../../shared/kube/objects.ts';
+import type { SourceState } from '../../shared/log/events.ts';
+import type { Track } from '../replay/timeline.ts';
+
+/** What one message replaced in one track. */
+interface Undo {
+  sequence: number;
+  state: SourceState | undefined;
+  objects: [key: string, old: StoredObject | undefined][];
+  bytes: number;
+}
+
+interface Memory {
+  state: SourceState | undefined;
+  undos: Undo[];
+  /** The earliest sequence that the track can be rewound to. */
+  floor: number;
+}
+
+const BYTES_OF_AN_UNDO = 400;
+
+/**
+ * The versions that a timeline has lately replaced. A run's record is stored when it ends, so the timeline is often past
+ * its snapshot by then. Over the limit the older half goes, and the runs that needed it cannot be compared.
+ */
+export class RecentPast {
+  readonly #mostBytes: number;
+  readonly #memories = new Map<Track, Memory>();
+  #bytes = 0;
+
+  /** The limit is on the size of the versions as JSON. */
+  constructor(mostBytes: number) {
+    this.#mostBytes = mostBytes;
+  }
+
+  /** After each message that the track was given. What is not `worthKeeping` cannot be undone, nor can anything before it. */
+  note(track: Track, sequence: number, changes: StoreChange[], worthKeeping: boolean): void {
+    const memory = this.#memories.get(track) ?? { state: undefined, undos: [], floor: 0 };
+    this.#memories.set(track, memory);
+    const { state } = memory;
+    memory.state = track.store.state;
+    if (changes.length === 0 && state === memory.state) return;
+    if (!worthKeeping) return void (memory.floor = sequence);
+    const bytes = changes.reduce((sum, { old }) => sum + (old ? JSON.stringify(old).length : 0), BYTES_OF_AN_UNDO);
+    memory.undos.push({ sequence, state, objects: changes.map(({ key, old }) => [key, old]), bytes });
+    this.#bytes += bytes;
+    if (this.#bytes > this.#mostBytes) this.#dropOlderHalf();
+  }
+
+  reaches(track: Track, sequence: number): boolean {
+    return (this.#memories.get(track)?.floor ?? 0) <= sequence;
+  }
+
+  /** Only for a sequence that it `reaches`. */
+  rewind(track: Track, sequence: number): Earlier {
+    const undos = this.#memories.get(track)?.undos ?? [];
+    const overlay: Overlay = new Map();
+    let { state } = track.store;
+    for (let at = undos.length - 1, undo; (undo = undos[at]) && undo.sequence > sequence; at--) {
+      state = undo.state;
+      for (const [key, old] of undo.objects) overlay.set(key, old);
+    }
+    return { state, overlay };
+  }
+
+  #dropOlderHalf(): void {
+    const all = [...this.#memories.values()].flatMap((memory) => memory.undos.map((undo) => ({ memory, undo })));
+    for (const { memory, undo } of all.sort((a, b) => a.undo.sequence - b.undo.sequence)) {
+      if (this.#bytes <= this.#mostBytes / 2) break;
+      this.#bytes -= undo.bytes;
+      memory.floor = Math.max(memory.floor, undo.sequence);
+    }
+    for (const memory of this.#memories.values())
+      memory.undos = memory.undos.filter(({ sequence }) => sequence > memory.floor);
+  }
+}

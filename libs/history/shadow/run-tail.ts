@@ -1,0 +1,79 @@
+import type { LogConnection } from '../../shared/log/connection.ts';
+import { millisecondsOf } from '../../shared/log/format.ts';
+import { pages } from '../../shared/log/pages.ts';
+import { getMessage, type LogMessage } from '../../shared/log/reader.ts';
+import { streamState, type StreamState } from '../../shared/log/streams.ts';
+
+/** Told of records that were removed before they were read, and of a time by which they all had been stored. */
+export type LossListener = (count: number, untilMs: number) => void;
+
+/** A place in RESULTS, which outlasts connections. A page is read only when it is asked for. */
+export class RunTail {
+  readonly #log: LogConnection;
+  readonly #onMissed: LossListener;
+  #since: Date | undefined;
+  #id: string | undefined;
+  /** The last sequence that was read, and the last that is known to be there. */
+  #read = 0;
+  #end = 0;
+  #endMs = 0;
+
+  /** It begins at `since`, or else at the end. */
+  constructor(log: LogConnection, since: Date | undefined, onMissed: LossListener) {
+    this.#log = log;
+    this.#since = since;
+    this.#onMissed = onMissed;
+  }
+
+  get unread(): number {
+    return this.#since ? 0 : this.#end - this.#read;
+  }
+
+  /** Fixes how far `pages` goes. */
+  async extend(): Promise<StreamState> {
+    const state = await streamState(this.#log, this.#log.names.stream('results'));
+    if (this.#id === undefined) this.#read = state.lastSequence;
+    else if (this.#id !== state.id) {
+      if (this.unread > 0) this.#onMissed(this.unread, this.#endMs);
+      this.#read = 0;
+    }
+    // A store that was restored from a backup has the same id and fewer messages.
+    this.#read = Math.min(this.#read, state.lastSequence);
+    this.#id = state.id;
+    this.#end = state.lastSequence;
+    this.#endMs = state.now;
+    return state;
+  }
+
+  async *pages(): AsyncGenerator<LogMessage[]> {
+    if (!this.#since && this.unread === 0) return;
+    const { names } = this.#log;
+    for await (const page of pages(this.#log, {
+      stream: names.stream('results'),
+      filters: [names.subject('results', '>')],
+      from: this.#since ? { time: this.#since } : { sequence: this.#read + 1 },
+      through: this.#end,
+    })) {
+      const [first, last] = [page[0], page.at(-1)] as [LogMessage, LogMessage];
+      if (this.#since) await this.#beginAfter(first.sequence - 1, millisecondsOf(first.time));
+      this.#moveTo(last.sequence, page.length, millisecondsOf(last.time));
+      yield page;
+    }
+    if (this.#since) await this.#beginAfter(this.#end, this.#endMs);
+    this.#moveTo(this.#end, 0, this.#endMs);
+  }
+
+  /** If the record before is gone, so may be some that were stored after `since`. How many cannot be told. */
+  async #beginAfter(sequence: number, untilMs: number): Promise<void> {
+    const isWhole = sequence === 0 || (await getMessage(this.#log, this.#log.names.stream('results'), sequence));
+    if (!isWhole) this.#onMissed(0, untilMs);
+    this.#read = sequence;
+    this.#since = undefined;
+  }
+
+  #moveTo(sequence: number, found: number, untilMs: number): void {
+    const missed = sequence - this.#read - found;
+    this.#read = sequence;
+    if (missed > 0) this.#onMissed(missed, untilMs);
+  }
+}

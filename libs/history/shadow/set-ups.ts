@@ -1,0 +1,97 @@
+import { Bucket } from '../../shared/log/bucket.ts';
+import type { LogConnection } from '../../shared/log/connection.ts';
+import { MEMBER_PREFIX, type Heartbeat } from '../../shared/log/members.ts';
+import { token } from '../../shared/log/names.ts';
+import { getMessage } from '../../shared/log/reader.ts';
+import { decodeRun, type RunRecord } from '../../shared/log/results.ts';
+import { sourceId, type Source } from '../../shared/log/sources.ts';
+import type { OfflineCode, OfflineController, Origin } from '../replay/offline-code.ts';
+
+/** Code that needs `pod` has a set-up for each pod that production ever had. */
+const MOST_SET_UPS = 256;
+
+/** The shadow's controllers, each with the settings of its latest run in production. */
+export class SetUps {
+  /** By name. */
+  readonly current = new Map<string, OfflineController>();
+  readonly #code: OfflineCode;
+  readonly #blank: Origin;
+  /** Those of `current` that a record of their own has set up. */
+  readonly #recorded = new Set<string>();
+  readonly #sources = new Map<string, Source>();
+  #latest: ReadonlyMap<string, OfflineController> | undefined;
+
+  constructor(code: OfflineCode, namespace: string | undefined) {
+    this.#code = code;
+    this.#blank = { controller: '', worker: 'shadow', namespace };
+  }
+
+  /** Of every set-up so far, since workers with different settings may run side by side. */
+  get sources(): Source[] {
+    return [...this.#sources.values()];
+  }
+
+  get areTooMany(): boolean {
+    return this.#code.setUps > MOST_SET_UPS;
+  }
+
+  /** The last run of each controller that the code, or any live member, has. */
+  async lastRuns(log: LogConnection, signal: AbortSignal): Promise<RunRecord[]> {
+    const blank = await this.#code.controllersFor(this.#blank).catch(() => undefined);
+    const names = new Set(blank?.keys());
+    await new Bucket(log).load(signal, ({ key, value }) => {
+      if (!key.startsWith(MEMBER_PREFIX)) return;
+      for (const { name } of (value as Heartbeat | undefined)?.controllers ?? []) names.add(name);
+    });
+    const stream = log.names.stream('results');
+    const messages = await Promise.all(
+      [...names].map((name) => getMessage(log, stream, log.names.subject('results', token(name), '>'))),
+    );
+    return messages.flatMap((message) => {
+      try {
+        return message ? [decodeRun(message)] : [];
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  /** Without a record that suits it the code gets only the settings that it was given. Rejects if it cannot do with those. */
+  async begin(records: RunRecord[]): Promise<void> {
+    for (const record of records) await this.adopt(record);
+    if (this.current.size === 0) this.#take(await this.#code.controllersFor(this.#blank));
+  }
+
+  /** Resolves with whether the record's controller is one of the code's. Another program's settings need not suit it. */
+  async adopt(record: RunRecord): Promise<boolean> {
+    const controllers = await this.#code.controllersFor(record).catch(() => undefined);
+    const controller = controllers?.get(record.controller);
+    if (!controllers || !controller) return this.current.has(record.controller);
+    if (this.#recorded.size === 0) this.#clear();
+    this.#recorded.add(record.controller);
+    this.current.set(record.controller, controller);
+    if (controllers !== this.#latest) this.#take(controllers);
+    return true;
+  }
+
+  /** Lets go of all but the current ones. */
+  prune(): void {
+    this.#code.forgetSetUps();
+    this.#sources.clear();
+    this.#take(new Map(this.current));
+  }
+
+  #clear(): void {
+    this.current.clear();
+    this.#sources.clear();
+    this.#latest = undefined;
+  }
+
+  #take(controllers: ReadonlyMap<string, OfflineController>): void {
+    this.#latest = controllers;
+    for (const [name, controller] of controllers) {
+      if (!this.#recorded.has(name)) this.current.set(name, controller);
+      for (const { source } of controller.definition.inputs.values()) this.#sources.set(sourceId(source), source);
+    }
+  }
+}

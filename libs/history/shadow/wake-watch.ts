@@ -1,0 +1,108 @@
+import type { StoreChange } from '../../engine/cache/source-store.ts';
+import { changeOf } from '../../engine/router.ts';
+import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
+import { millisecondsOf } from '../../shared/log/format.ts';
+import { writtenBy, type RunRecord } from '../../shared/log/results.ts';
+import type { RecordedEvent } from '../archive.ts';
+import { PastState } from '../replay/blind-spots.ts';
+import type { OfflineCode, OfflineController } from '../replay/offline-code.ts';
+import { tryKey } from '../replay/replay-events.ts';
+import type { Track } from '../replay/timeline.ts';
+import type { Findings } from './findings.ts';
+import type { LiveState } from './live-state.ts';
+import { Wakes } from './wakes.ts';
+
+const CHANGES = { create: 'added', update: 'modified', delete: 'deleted', generic: 'modified' } as const;
+
+/** Without a replay to say which writes have echoes, any to the run's own object may. */
+function possibleEchoesOf({ calls, kind, key }: RunRecord): string[] {
+  return calls
+    .filter(({ target }) => target.kind === kind.kind && keyOf({ ...target, name: target.name ?? '' }) === key)
+    .flatMap(writtenBy)
+    .map(({ uid, resourceVersion }) => `${uid} ${resourceVersion}`);
+}
+
+/** Passes each change through the code's predicates and mappers, and tries the keys that production then leaves alone. */
+export class WakeWatch {
+  readonly #code: OfflineCode;
+  readonly #controllers: ReadonlyMap<string, OfflineController>;
+  readonly #findings: Findings;
+  readonly #timeoutMs: number;
+  readonly #wakes = new Map<string, Wakes>();
+  #deafUntilMs = 0;
+
+  constructor(
+    code: OfflineCode,
+    controllers: ReadonlyMap<string, OfflineController>,
+    findings: Findings,
+    timeoutMs: number,
+  ) {
+    this.#code = code;
+    this.#controllers = controllers;
+    this.#findings = findings;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  get isWaiting(): boolean {
+    return [...this.#wakes.values()].some(({ waiting }) => waiting > 0);
+  }
+
+  get unjudged(): number {
+    return [...this.#wakes.values()].reduce((sum, { waiting, dropped }) => sum + waiting + dropped, 0);
+  }
+
+  hear(state: LiveState, { sequence, time }: RecordedEvent, applied: [Track, StoreChange[]][]): void {
+    if (millisecondsOf(time) <= this.#deafUntilMs) return;
+    const { timeline } = state;
+    const { stores } = new PastState(timeline, sequence);
+    for (const [name, { definition, router }] of this.#controllers) {
+      const inputs = [...definition.inputs.values()];
+      // Production is held too, and what it runs afterwards tells nothing of its predicates.
+      if (inputs.some(({ source }) => timeline.trackOf(source) && !state.isWhole(source))) continue;
+      for (const input of inputs) {
+        const [, changes = []] = applied.find(([track]) => track === timeline.trackOf(input.source)) ?? [];
+        for (const stored of changes) {
+          const change = changeOf(stored);
+          if (!change) continue;
+          const cause = `${CHANGES[change.type]} ${groupKindOf(input.source)} ${stored.key}`;
+          const stir = { sequence, time, cause, version: `${change.object.metadata.uid} ${stored.resourceVersion}` };
+          for (const key of router.keysFor(input, stored, stores)) this.#wakesOf(name).stir(key, stir);
+        }
+      }
+    }
+  }
+
+  ran(record: RunRecord, storedAtMs: number, echoes: Iterable<string> = possibleEchoesOf(record)): void {
+    this.#wakesOf(record.controller).ran(record, storedAtMs, echoes);
+    this.#findings.ran(record);
+  }
+
+  /** Every run that was stored up to `nowMs` must have been told. */
+  async judge(state: LiveState, nowMs: number, pause: () => Promise<void>): Promise<void> {
+    for (const [name, controller] of this.#controllers) {
+      const wakes = this.#wakesOf(name);
+      for (const [key, stirs] of wakes.takeOverdue(nowMs, this.#timeoutMs + controller.definition.debounceMs)) {
+        for (const stir of stirs) {
+          const stageAt = (sequence: number): ReturnType<LiveState['stage']> =>
+            state.stage(this.#code, controller, key, sequence);
+          const staged = stageAt(stir.sequence) ?? stageAt(state.sequence);
+          const position = { log: state.extent.end.log, sequence: stir.sequence, time: stir.time };
+          if (staged) this.#findings.extraWake(name, await tryKey(key, position, staged), stir);
+          await pause();
+        }
+      }
+    }
+  }
+
+  /** For when records that were stored up to that time may have been lost. */
+  giveUp(untilMs: number): void {
+    this.#deafUntilMs = Math.max(this.#deafUntilMs, untilMs);
+    for (const wakes of this.#wakes.values()) wakes.giveUp();
+  }
+
+  #wakesOf(controller: string): Wakes {
+    const wakes = this.#wakes.get(controller) ?? new Wakes();
+    this.#wakes.set(controller, wakes);
+    return wakes;
+  }
+}

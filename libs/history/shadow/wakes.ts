@@ -1,0 +1,90 @@
+import { millisecondsOf } from '../../shared/log/format.ts';
+import type { RunRecord } from '../../shared/log/results.ts';
+
+/** A change that wakes a key in the shadow's code. */
+export interface Stir {
+  sequence: number;
+  /** Nanoseconds since 1970. */
+  time: string;
+  /** Such as `modified ConfigMap shop/app`. */
+  cause: string;
+  /** The object's uid, a space and its version, as a run names its echoes. */
+  version: string;
+}
+
+const MOST_KEYS = 20_000;
+const MOST_STIRS_OF_A_KEY = 8;
+
+/**
+ * The keys that one of the shadow's controllers would wake, until production runs them too. The log does not say what
+ * production's predicates decided, only which runs it stored. So a key counts as the shadow's alone when no run has seen
+ * its change for a while, and production is no longer working off changes as old. Times are those of NATS.
+ */
+export class Wakes {
+  /** Changes that were let go without a judgement. */
+  dropped = 0;
+  readonly #waiting = new Map<string, Stir[]>();
+  /** Each as a key, a space and a version. The record of a write may be read before its event. */
+  readonly #echoes = new Set<string>();
+  /** For each recent second, the oldest change that a run stored in it was woken by. */
+  readonly #oldestCauses = new Map<number, number>();
+  #longestRunMs = 0;
+
+  get waiting(): number {
+    return this.#waiting.size;
+  }
+
+  stir(key: string, stir: Stir): void {
+    if (this.#echoes.delete(`${key} ${stir.version}`)) return;
+    const stirs = this.#waiting.get(key);
+    if (stirs) stirs[Math.min(stirs.length, MOST_STIRS_OF_A_KEY - 1)] = stir;
+    else if (this.#waiting.size < MOST_KEYS) this.#waiting.set(key, [stir]);
+    else this.dropped++;
+  }
+
+  /** `echoes` are the versions that the run made, and whose events would wake nothing. */
+  ran({ key, snapshot, causes, durationMs }: RunRecord, storedAtMs: number, echoes: Iterable<string>): void {
+    const unheard = new Set(echoes);
+    const isLeft = ({ sequence, version }: Stir): boolean => !unheard.delete(version) && sequence > snapshot.sequence;
+    this.#keep(key, this.#waiting.get(key)?.filter(isLeft) ?? []);
+    for (const version of unheard) this.#echoes.add(`${key} ${version}`);
+    // A predicate turns most echoes away before they get here.
+    if (this.#echoes.size > 2 * MOST_KEYS)
+      for (const echo of [...this.#echoes].slice(0, MOST_KEYS)) this.#echoes.delete(echo);
+
+    this.#longestRunMs = Math.max(this.#longestRunMs, durationMs);
+    const second = Math.ceil(storedAtMs / 1000);
+    for (const cause of causes) {
+      if (cause.type !== 'event') continue;
+      this.#oldestCauses.set(second, Math.min(cause.sequence, this.#oldestCauses.get(second) ?? Infinity));
+    }
+  }
+
+  /** Takes the changes that production has had its time for. Every run stored up to `nowMs` must have been told. */
+  takeOverdue(nowMs: number, timeoutMs: number): [key: string, stirs: Stir[]][] {
+    const beforeMs = nowMs - timeoutMs - this.#longestRunMs;
+    for (const second of this.#oldestCauses.keys()) if (second * 1000 < beforeMs) this.#oldestCauses.delete(second);
+    const backlog = Math.min(...this.#oldestCauses.values());
+    const isOverdue = ({ sequence, time }: Stir): boolean => sequence < backlog && millisecondsOf(time) <= beforeMs;
+    const overdue: [string, Stir[]][] = [];
+    for (const [key, stirs] of this.#waiting) {
+      const due = stirs.filter(isOverdue);
+      if (due.length === 0) continue;
+      overdue.push([key, due]);
+      this.#keep(key, stirs.slice(due.length));
+    }
+    return overdue;
+  }
+
+  /** For when records may have been lost, so that the lack of one proves nothing. */
+  giveUp(): void {
+    this.dropped += this.#waiting.size;
+    this.#waiting.clear();
+    this.#oldestCauses.clear();
+  }
+
+  #keep(key: string, stirs: Stir[]): void {
+    if (stirs.length > 0) this.#waiting.set(key, stirs);
+    else this.#waiting.delete(key);
+  }
+}
