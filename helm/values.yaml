@@ -219,6 +219,8 @@ audit:
 #     sets: false                # true if it applies sets of children, whose inventories are ConfigMaps there
 #     settings: {}               # what its controllers' `settings` declare
 #     serviceAccountAnnotations: {}
+#     shadow:                    # one more pod, which compares another image with these workers and changes nothing
+#       image: { tag: '1.1' }    # also settings, resources, args, env and pod; see docs/shadow.md
 #
 # It also takes replicas, autoscaling, resources, args, env and pod, with the defaults that `reconcilers` has above.
 workers: []
@@ -268,7 +270,7 @@ nats:
 access:
   # They can read all that is recorded, whatever else RBAC allows them.
   readers: []
-  # They can also run `tidelog forget`, `pause` and `resume`.
+  # They can also run `tidelog forget`.
   admins: []
 
 networkPolicy:

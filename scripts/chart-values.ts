@@ -61,6 +61,11 @@ const rule = object({
   verbs: z.array(z.string()),
 });
 
+const shadow = object({ ...service, settings: open })
+  .omit({ replicas: true })
+  .partial()
+  .extend({ image: image.partial() });
+
 const worker = object({
   ...service,
   replicas: workerCount,
@@ -71,6 +76,7 @@ const worker = object({
   sets: flag,
   settings: open,
   serviceAccountAnnotations: strings,
+  shadow,
 })
   .partial()
   .extend({ name: label.max(23), image: image.partial().required({ repository: true }) });

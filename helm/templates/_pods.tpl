@@ -54,7 +54,8 @@ spec:
 
 {{/*
 One of Tidelog's services: its account, Deployment, disruption budget and autoscaler. Takes root, component, values (the
-component's), args and natsUser, and optionally image, port, files (volumes by mount path) and podAnnotations.
+component's), args and natsUser, and optionally image, port, files (volumes by mount path), podAnnotations and
+isWithoutToken.
 */}}
 {{- define "tidelog.service" -}}
 {{- $root := .root -}}
@@ -90,6 +91,9 @@ spec:
   template:
     {{- include "tidelog.podHead" (merge (dict "pod" $values.pod "labels" (dict "tidelog.dev/member" "true") "annotations" .podAnnotations) $own) | nindent 4 }}
       serviceAccountName: {{ include "tidelog.fullname" $root }}-{{ .component }}
+      {{- if .isWithoutToken }}
+      automountServiceAccountToken: false
+      {{- end }}
       {{- if $values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet

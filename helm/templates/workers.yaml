@@ -7,19 +7,10 @@
 {{- end }}
 {{- $_ := set $worker "autoscaling" (merge ($worker.autoscaling | default dict) (dict "minReplicas" 2 "maxReplicas" 8 "cpuPercent" 70)) }}
 {{- $own := dict "root" $ "component" (print "worker-" .name) }}
-{{- $service := dict "values" $worker "image" .image "args" (list "reconcilers") "natsUser" "worker" }}
-{{- with .settings }}
-{{- $name := printf "%s-%s" (include "tidelog.fullname" $) $own.component }}
-{{- $_ := set $service "args" (list "reconcilers" "--settings=/etc/tidelog/settings/settings.json") }}
-{{- $_ := set $service "files" (dict "/etc/tidelog/settings" (dict "configMap" (dict "name" $name))) }}
-{{- $_ := set $service "podAnnotations" (dict "tidelog.dev/settings" (toJson . | sha256sum)) }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "tidelog.metadata" $own }}
-data: {{- dict "settings.json" (toPrettyJson .) | toYaml | nindent 2 }}
+{{- include "tidelog.userCode" (merge (dict "values" $worker "natsUser" "worker" "args" (list "reconcilers")) $own) }}
+{{- with .shadow }}
+{{- include "tidelog.shadow" (dict "root" $ "worker" $worker "shadow" .) }}
 {{- end }}
-{{- include "tidelog.service" (merge $service $own) }}
 {{- with .clusterRules }}
 {{- include "tidelog.role" (merge (dict "isClusterScoped" true "rules" (toYaml .)) $own) }}
 {{- end }}

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { BUILT_IN_CRDS, FEATURE_KINDS } from '../../libs/resources/crds.ts';
+import { FEATURE_KINDS } from '../../libs/resources/crds.ts';
 import { useCluster } from '../support/cluster.ts';
 import { CHART, helm, named, render, template, type Manifest } from './chart.ts';
 
@@ -14,6 +14,7 @@ const onlyFeatures = (...on: string[]) => ({
   features: Object.fromEntries(Object.keys(DEFAULTS.features).map((name) => [name, { enabled: on.includes(name) }])),
 });
 const EXTERNAL = { url: 'nats://a.messaging.svc:4222,nats://b.example.com', secrets: { watcher: 'w', worker: 'k' } };
+const SHADOWED = { ...STARTER, shadow: { image: { tag: 'next' } } };
 const PEER = { namespaceSelector: { matchLabels: { name: 'other' } } };
 const VARIANTS = {
   defaults: {},
@@ -45,7 +46,7 @@ const VARIANTS = {
         },
       ],
     },
-    workers: [{ ...STARTER, settings: { text: 'yes\n{{ .Release }}' }, autoscaling: { enabled: true } }],
+    workers: [{ ...SHADOWED, settings: { text: 'yes\n{{ .Release }}' }, autoscaling: { enabled: true } }],
     nats: { replicas: 3, tls: { enabled: true, secretName: 'tls' }, storage: { storageClass: 'fast' } },
     access: { readers: [{ kind: 'Group', name: 'support' }], admins: [{ kind: 'User', name: 'ann' }] },
     networkPolicy: { webhooksFrom: [PEER], metricsFrom: [PEER], natsFrom: [PEER] },
@@ -102,6 +103,9 @@ test.for([
   [{ admission: { certManager: { enable: true } } }, /enable/],
   [{ workers: [{ ...STARTER, rbac: [] }] }, /rbac/],
   [{ workers: [{ ...STARTER, watch: [{ apiGroups: ['*'], resources: ['*'] }] }] }, /watch/],
+  [{ workers: [{ ...STARTER, shadow: { args: [] } }] }, /image/],
+  [{ workers: [{ ...STARTER, shadow: { image: {}, clusterRules: [] } }] }, /clusterRules/],
+  [{ workers: [SHADOWED], nats: { enabled: false, external: EXTERNAL } }, /Set nats.external.secrets.reader/],
   [{ workers: [STARTER, STARTER] }, /Two entries of workers are named greeting/],
   [{ reconcilers: { autoscaling: { enabled: true, minReplicas: 10 } } }, /minReplicas above maxReplicas/],
   [{ features: { constraints: { syncResources: ['*.apps'] } } }, /syncResources/],
@@ -126,6 +130,45 @@ test('no rule has a wildcard beyond the constraint kinds, and the watcher only r
   expect(watching.flatMap(({ resources }) => resources)).not.toContain('secrets');
   expect(watching).toContainEqual(expect.objectContaining({ apiGroups: ['apps'], resources: ['deployments'] }));
   expect(containerOf(everything, 'tidelog-watcher').args).toContain('--record=apps/v1/Deployment');
+});
+
+test("a shadow has the reader's credentials and no rights, and leaves the workers as they were", async () => {
+  const worker = {
+    ...STARTER,
+    image: { repository: 'example.com/greeting', digest: `sha256:${'a'.repeat(64)}` },
+    args: ['--controllers=src/other.ts'],
+    env: [{ name: 'CLOUD_KEY', value: 'key' }],
+    settings: { colour: 'red' },
+    serviceAccountAnnotations: { role: 'cloud-admin' },
+    pod: { labels: { identity: 'cloud' }, nodeSelector: { pool: 'a' } },
+  };
+  const shadow = { image: { tag: 'next' }, args: ['--since=1h'], settings: { size: 2 } };
+  const [before, after] = await Promise.all([
+    render({ workers: [worker] }),
+    render({ workers: [{ ...worker, shadow }] }),
+  ]);
+  const name = 'tidelog-shadow-greeting';
+  const added = after.filter(({ metadata }) => metadata.name === name);
+  expect(after.filter((each) => !added.includes(each))).toEqual(before);
+  expect(added.map(({ kind }) => kind).sort()).toEqual([
+    'ConfigMap',
+    'Deployment',
+    'PodDisruptionBudget',
+    'ServiceAccount',
+  ]);
+  expect(JSON.stringify(added)).not.toMatch(/cloud|nats-worker/i);
+  expect(JSON.parse(named(after, 'ConfigMap', name).data['settings.json'])).toEqual({ size: 2 });
+  expect(named(after, 'Deployment', name).spec).toMatchObject({
+    replicas: 1,
+    template: { spec: { automountServiceAccountToken: false, serviceAccountName: name, nodeSelector: { pool: 'a' } } },
+  });
+  expect(containerOf(after, name)).toMatchObject({
+    image: 'example.com/greeting:next',
+    args: ['reconcilers', '--shadow', '--settings=/etc/tidelog/settings/settings.json', ...worker.args, '--since=1h'],
+    env: expect.arrayContaining([
+      { name: 'NATS_PASSWORD', valueFrom: { secretKeyRef: { name: 'tidelog-nats-reader', key: 'password' } } },
+    ]),
+  });
 });
 
 test('the audit lists Secrets only when it is told to, and can write its exports', async () => {
@@ -160,10 +203,9 @@ test('a feature that is off brings no CRD, no deployment and no lasting right', 
     manifests.filter((each) => each.kind === kind).map(({ metadata }) => metadata.name);
   const copying = lasting(await render(onlyFeatures('clusterConfigMaps')));
   expect(namesOf(copying, 'Deployment')).toEqual(['tidelog-reconcilers', 'tidelog-watcher']);
-  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual([
-    ...FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name),
-    'pausesets.tidelog.dev',
-  ]);
+  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual(
+    FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name),
+  );
   expect(JSON.stringify(rulesIn(copying))).not.toMatch(/gatekeeper|admissionregistration/);
   expect(JSON.stringify(rulesIn(lasting(await render(onlyFeatures('mutation')))))).not.toContain('configmaps');
   expect(namesOf(await render(onlyFeatures()), 'Deployment')).toEqual(['tidelog-watcher']);
@@ -198,7 +240,7 @@ test('mutation and constraints each work without the other, and only both off re
 
 test('Helm and Argo CD are both told to keep the CRDs', () => {
   const crds = everything.filter(({ kind }) => kind === 'CustomResourceDefinition');
-  expect(crds).toHaveLength(BUILT_IN_CRDS.length);
+  expect(crds).toHaveLength(new Set(Object.values(FEATURE_KINDS).flat()).size);
   const kept = { 'helm.sh/resource-policy': 'keep', 'argocd.argoproj.io/sync-options': 'Delete=false,Prune=false' };
   for (const { metadata } of crds) expect(metadata.annotations).toMatchObject(kept);
 });
