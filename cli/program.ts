@@ -14,6 +14,7 @@ import { addExplaining } from './explain-commands.ts';
 import { inspectSettings, withLog } from './inspect.ts';
 import { addInstallCommands } from './install-commands.ts';
 import { addSettings, outputSettings } from './options.ts';
+import { addPausing } from './pause-commands.ts';
 import { addPolicy } from './policy.ts';
 import { addReplay } from './replay-command.ts';
 import { addShadow } from './shadow-command.ts';
@@ -160,6 +161,7 @@ export function createProgram(out: Terminal, notes: Terminal): Command {
   addPolicy(program, out, notes);
   addServices(program.commandsGroup('Run:'), out, notes);
   addInstallCommands(program, out);
+  addPausing(program, out);
   addInspection(program.commandsGroup('Inspect:'), out, notes);
   addExplaining(program, out, notes);
   addArchiveCommands(program, out, notes);

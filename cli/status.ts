@@ -3,6 +3,7 @@ import type { LogConnection } from '../libs/shared/log/connection.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
 import { sleep } from '../libs/shared/process/tasks.ts';
 import { formatDuration, formatSize } from '../libs/shared/process/units.ts';
+import { printPauses } from './pause-status.ts';
 import { styled, type Span, type Style, type Terminal } from './terminal.ts';
 
 const POLL_MS = 500;
@@ -106,6 +107,7 @@ function printText(status: InstanceStatus, out: Terminal): void {
     ['CONTROLLER', 'KIND', 'VERSION', 'PARTITIONS', 'TIMERS', 'FAILING', ''],
     controllers.map((each) => controllerRow(each, status)),
   );
+  printPauses(status, out);
   section(
     ['ROLLOUT', 'VERSION', 'PARTITIONS', 'WORKERS'],
     controllers.flatMap((each) => rolloutRows(each, status)),

@@ -270,7 +270,7 @@ nats:
 access:
   # They can read all that is recorded, whatever else RBAC allows them.
   readers: []
-  # They can also run `tidelog forget`.
+  # They can also run `tidelog forget`, `pause` and `resume`.
   admins: []
 
 networkPolicy:

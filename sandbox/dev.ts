@@ -1,8 +1,9 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { ClusterConfigMap } from '../libs/resources/cluster-config-map.ts';
 import { BUILT_IN_CRDS } from '../libs/resources/crds.ts';
 import { installCrds } from '../libs/resources/install.ts';
+import { PauseSet } from '../libs/resources/pause-set.ts';
 import { DEFAULT_INSTALL_NAMESPACE } from '../libs/resources/pod-statuses.ts';
 import type { KubeSettings } from '../libs/shared/kube/settings.ts';
 import { KubeTransport } from '../libs/shared/kube/transport.ts';
@@ -56,11 +57,11 @@ function linkCommands(directory: string, cluster: SandboxCluster | undefined): s
  * A user's controllers bring their own CRDs, but a cluster that cannot be reached should still fail here. A real cluster
  * gets no policy kinds: it may have Gatekeeper's, and its API server could not call a webhook on this machine.
  */
-async function prepareCluster(settings: KubeSettings, { code, say }: DevOptions, hasPolicy: boolean): Promise<void> {
+async function prepareCluster(settings: KubeSettings, { code, say }: DevOptions, isOwn: boolean): Promise<void> {
   const transport = await KubeTransport.open(settings, { userAgent: `tidelog/${VERSION}` });
   if (!code) say('Installing the CRDs');
-  const crds = hasPolicy ? BUILT_IN_CRDS : [ClusterConfigMap];
-  const preparing = code ? transport.json({ method: 'GET', path: '/api' }) : installCrds(transport, crds);
+  const crds = code ? [PauseSet] : isOwn ? BUILT_IN_CRDS : [ClusterConfigMap, PauseSet];
+  const preparing = code && !isOwn ? transport.json({ method: 'GET', path: '/api' }) : installCrds(transport, crds);
   await preparing.finally(() => transport.close());
 }
 
@@ -109,7 +110,7 @@ export async function startDev(supervisor: Supervisor, options: DevOptions): Pro
   const isOwnCluster = options.kubeconfig === undefined && context === undefined;
   const hasPolicy = isOwnCluster && !code;
   const prepare = (file: string | undefined): Promise<void> =>
-    prepareCluster({ kubeconfig: file, context }, options, hasPolicy);
+    prepareCluster({ kubeconfig: file, context }, options, isOwnCluster);
   const cluster = isOwnCluster ? await startCluster(supervisor, { controllerManager: true, prepare, say }) : undefined;
   const kubeconfig = cluster?.kubeconfig ?? options.kubeconfig ?? (process.env.KUBECONFIG || undefined);
   if (!cluster) await prepare(kubeconfig);
@@ -130,6 +131,6 @@ export async function startDev(supervisor: Supervisor, options: DevOptions): Pro
     }
     return started;
   };
-  publishDevAddress(supervisor.directory, natsUrl);
+  publishDevAddress(supervisor.directory, natsUrl, { kubeconfig: kubeconfig && resolve(kubeconfig), context });
   return { natsUrl, cluster, binDirectory: linkCommands(supervisor.directory, cluster), services, startWorkers };
 }

@@ -108,6 +108,19 @@ controllers:
     summary: A controller is waiting for a source.
     description: '{{ $labels.controller }} runs nothing on a worker whose cache lacks one of its sources.'
 
+  - alert: TidelogControllerPaused
+    expr: max by (controller) (tidelog_pauses{$release}) > 0
+    severity: warning
+    summary: A controller is paused, wholly or in part.
+    description: 'The work of {{ $labels.controller }} waits. "tidelog status" says who paused it, and why.'
+
+  - alert: TidelogWritesSlowed
+    expr: sum by (controller) (increase(tidelog_writes_slowed_total{$release}[5m])) > 0
+    for: 15m
+    severity: warning
+    summary: A controller keeps meeting its write budget.
+    description: 'The writes of {{ $labels.controller }} have been waiting for its budget for 15 minutes.'
+
   # A cache that is five minutes behind loads afresh, so the lag of one that cannot keep up is a sawtooth.
   - alert: TidelogCacheLagging
     expr: avg_over_time(tidelog_cache_lag_seconds{$release}[10m]) > 30

@@ -1,6 +1,7 @@
 {{- /* These rules are the allow-list of what can be recorded. */}}
 {{- define "tidelog.watcherClusterRules" }}
 {{ include "tidelog.crdRules" . }}
+- { apiGroups: [tidelog.dev], resources: [pausesets], resourceNames: [{{ quote .Values.instance }}], verbs: [list, watch] }
 {{- if .Values.features.clusterConfigMaps.enabled }}
 - { apiGroups: [''], resources: [namespaces, configmaps], verbs: [list, watch] }
 - { apiGroups: [extensions.toolkit.fluxcd.io], resources: [clusterconfigmaps], verbs: [list, watch] }

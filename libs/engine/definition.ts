@@ -5,8 +5,9 @@ import type { Requeue } from '../shared/log/requeues.ts';
 import { describeSource, sourceId, sourceOf, type Source } from '../shared/log/sources.ts';
 import { UserError } from '../shared/process/errors.ts';
 import { Notifier } from '../shared/process/notifier.ts';
-import type { ControllerOptions, Predicate, SourceOptions } from './api/controller.ts';
+import type { Budget, ControllerOptions, Predicate, SourceOptions } from './api/controller.ts';
 import type { Kind } from './api/kinds.ts';
+import { BUDGET_ADVICE, isBudget } from './brakes/budgets.ts';
 import { kindId, type Snapshot } from './cache/snapshot.ts';
 import type { Indexer } from './cache/source-store.ts';
 import type { RunContext } from './run/run-context.ts';
@@ -82,6 +83,8 @@ export class ControllerDefinition {
   readonly partitionOf: (key: string) => number;
   readonly runOnEchoes: boolean;
   readonly retiredFinalizers: readonly string[];
+  readonly writeBudget: Budget | undefined;
+  readonly deleteBudget: Budget | undefined;
   /** Aborts when the controller is taken away. */
   readonly signal: AbortSignal | undefined;
   readonly steps = new Set<Step>();
@@ -113,6 +116,8 @@ export class ControllerDefinition {
     this.partitionOf = this.isSharded ? slotOf : partitionOf;
     this.runOnEchoes = options.runOnEchoes ?? false;
     this.retiredFinalizers = options.retiredFinalizers ?? [];
+    this.writeBudget = this.#budget('writeBudget', options.writeBudget);
+    this.deleteBudget = this.#budget('deleteBudget', options.deleteBudget);
     this.signal = options.signal;
     this.addInput(
       kind,
@@ -200,6 +205,11 @@ export class ControllerDefinition {
     if (everyReplica)
       throw this.mistake('has both shardBy and everyReplica, which gives every worker all the keys; choose one');
     return true;
+  }
+
+  #budget(option: string, budget: Budget | undefined): Budget | undefined {
+    if (budget === undefined || isBudget(budget)) return budget;
+    throw this.mistake(`needs { count, perMs } for ${option}: ${BUDGET_ADVICE}`);
   }
 
   #wholeNumber(option: string, value: number, most: number): number {

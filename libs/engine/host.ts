@@ -11,6 +11,7 @@ import { sharedAbortController, sleep, together, whenAborted } from '../shared/p
 import { VERSION } from '../shared/process/version.ts';
 import type { Dependencies } from './api/dependencies.ts';
 import type { LogMethod } from './api/run.ts';
+import type { BrakeSettings } from './brakes/brakes.ts';
 import { liveCaller, type Cluster } from './client/call.ts';
 import { KubeClient } from './client/kube-client.ts';
 import { Mirrors } from './dependencies/mirrors.ts';
@@ -36,6 +37,8 @@ export interface HostOptions extends Omit<ServiceContext, 'readiness'> {
 
 export interface HostRunOptions {
   resyncMs?: number | undefined;
+  /** Without these its controllers have no budgets, and cannot be paused. */
+  brakes?: BrakeSettings | undefined;
   /** The caller made this NATS, so nobody can still hold a lease from a log that was there before. */
   ownsLog?: boolean | undefined;
   /** Called once NATS has been reached. */
@@ -86,14 +89,22 @@ export class Host {
   }
 
   /** Waits for NATS, and runs the controllers until the process has been asked to stop and its work has ended. */
-  async run({ resyncMs = RESYNC_MS, ownsLog = false, onWorker }: HostRunOptions = {}): Promise<void> {
+  async run({ resyncMs = RESYNC_MS, ownsLog = false, brakes, onWorker }: HostRunOptions = {}): Promise<void> {
     const { settings, name, logger, stopping } = this.#options;
     const { cluster, controllers } = this;
     this.tracker.seal();
     const log = await LogConnection.await(settings, name, logger, stopping);
     try {
       const timing = { leaseMs: settings.lease, resyncMs, shutdownTimeoutMs: settings.shutdownTimeout };
-      const worker = new Worker({ ...this.#options, ...timing, controllers, log, cluster, isFirstLog: ownsLog });
+      const worker = new Worker({
+        ...this.#options,
+        ...timing,
+        controllers,
+        log,
+        cluster,
+        brakes,
+        isFirstLog: ownsLog,
+      });
       onWorker?.(worker);
       await together(sharedAbortController().signal, [
         (signal) => this.mirrors.follow(worker, signal),

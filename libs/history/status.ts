@@ -18,6 +18,7 @@ import { scan } from '../shared/log/reader.ts';
 import { isFailure, type Requeue } from '../shared/log/requeues.ts';
 import { describeSource, sourceId, type Source } from '../shared/log/sources.ts';
 import { streamState } from '../shared/log/streams.ts';
+import { pausesIn, type PauseStatus } from './pause-status.ts';
 
 export interface MemberStatus {
   id: string;
@@ -77,6 +78,9 @@ export interface InstanceStatus {
   sources: SourceStatus[];
   controllers: ControllerStatus[];
   failing: FailingKey[];
+  pauses: PauseStatus[];
+  /** What keeps a pause from reaching every worker. */
+  pauseProblems: string[];
 }
 
 type Member = MemberStatus & { heartbeat: Heartbeat };
@@ -91,7 +95,7 @@ export async function loadEntries(log: LogConnection, signal: AbortSignal): Prom
   return entries;
 }
 
-function membersIn(entries: Map<string, Entry>, now: number): Member[] {
+export function membersIn(entries: Map<string, Entry>, now: number): Member[] {
   const lease = entries.get(WATCHER_KEY)?.value as WatcherLease | undefined;
   return [...entries.values()].flatMap(({ key, value, writtenAt }): Member[] => {
     if (!key.startsWith(MEMBER_PREFIX) || value === undefined) return [];
@@ -215,5 +219,9 @@ export async function readStatus(log: LogConnection, signal: AbortSignal): Promi
     sources: byName(await sourcesOf(log, live, signal)),
     controllers: byName(controllersOf(entries, live, timers)),
     failing,
+    ...pausesIn(
+      live.map(({ heartbeat }) => heartbeat),
+      events.now,
+    ),
   };
 }

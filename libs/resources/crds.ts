@@ -6,6 +6,7 @@ import type { CustomResourceDefinition } from './define-kind.ts';
 import { ExpansionTemplate } from './expansion-template.ts';
 import { MUTATOR_KINDS } from './mutators.ts';
 import { NamespacedValidatingRule, NamespacedValidatingType } from './namespaced-webhooks.ts';
+import { PauseSet } from './pause-set.ts';
 import {
   ConfigPodStatus,
   ConnectionPodStatus,
@@ -43,7 +44,8 @@ export const FEATURE_KINDS = {
 
 export type Feature = keyof typeof FEATURE_KINDS;
 
-/** The CRDs that the built-in controllers and the admission service need. */
+/** The CRDs that pauses, the built-in controllers and the admission service need. */
 export const BUILT_IN_CRDS: CustomResourceDefinition[] = [
   ...new Set(Object.values(FEATURE_KINDS).flatMap((kinds) => kinds.map(({ crd }) => crd))),
+  PauseSet.crd,
 ];

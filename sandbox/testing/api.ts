@@ -67,6 +67,12 @@ export interface Sandbox {
   metric(name: string, labels?: Record<string, string>): Promise<number>;
   /** Moves one key's clock on to its next timer or retry, and waits until the engine has settled again. */
   fireTimers(controller: string, key: string, options?: SettleOptions): Promise<void>;
+  /** As `tidelog pause`. `settled` does not wait for the work of paused keys. */
+  pause(controller: string, scope?: { namespace: string } | { key: string }): Promise<void>;
+  /** As `tidelog resume`. Follow it with `settled`. */
+  resume(controller: string, scope?: { namespace: string } | { key: string }): Promise<void>;
+  /** Whether the whole controller is paused, as by its delete budget, or this key of it. */
+  isPaused(controller: string, key?: string): boolean;
   /** Ends every process and removes all data. */
   stop(): Promise<void>;
 }

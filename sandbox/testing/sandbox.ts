@@ -3,9 +3,12 @@ import { KubeClient } from '../../libs/engine/client/kube-client.ts';
 import type { KubeObject } from '../../libs/engine/index.ts';
 import type { Worker } from '../../libs/engine/worker/worker.ts';
 import { installCrds } from '../../libs/resources/install.ts';
+import { PauseSet } from '../../libs/resources/pause-set.ts';
+import { PauseStore } from '../../libs/resources/pause-store.ts';
 import { Discovery } from '../../libs/shared/kube/discovery.ts';
 import { KubeTransport } from '../../libs/shared/kube/transport.ts';
 import { LogConnection } from '../../libs/shared/log/connection.ts';
+import { covers } from '../../libs/shared/log/pauses.ts';
 import { readRuns } from '../../libs/shared/log/results.ts';
 import { resolveSettings } from '../../libs/shared/process/settings.ts';
 import { parseYamlDocuments } from '../../libs/shared/process/yaml-file.ts';
@@ -53,7 +56,7 @@ async function assemble(options: SandboxOptions, cleanups: Cleanup[]): Promise<O
       { kubeconfig: file, context: undefined },
       { userAgent: 'tidelog-testing' },
     );
-    await installCrds(installer, crds).finally(() => installer.close());
+    await installCrds(installer, [...crds, PauseSet]).finally(() => installer.close());
   };
   const cluster = await startCluster(supervisor, { controllerManager, prepare, say });
   const { url: natsUrl } = await startNats(supervisor, { say });
@@ -85,7 +88,8 @@ async function assemble(options: SandboxOptions, cleanups: Cleanup[]): Promise<O
   cleanups.push(() => Promise.all(services.map((service) => service.stop())));
   await Promise.all(services.map((service) => service.ready()));
 
-  const engine = { client, log, workers };
+  const pauses = new PauseStore(transport, settings.instance);
+  const engine = { client, log, workers, pauses };
   return {
     client: client.client,
     kubeconfig,
@@ -108,6 +112,17 @@ async function assemble(options: SandboxOptions, cleanups: Cleanup[]): Promise<O
       await Promise.all(workers.map((worker) => worker.flush()));
       return readRuns(log, { controller, key }, log.link);
     },
+    async pause(controller, scope) {
+      if (!workers.some(({ hosted }) => hosted.has(controller)))
+        throw new Error(`No controller is named "${controller}".`);
+      await pauses.pause({ ...scope, controller, by: 'tidelog/testing', since: new Date().toISOString() });
+      await settle(engine, { allowFailing: true });
+    },
+    async resume(controller, scope) {
+      await pauses.resume({ ...scope, controller });
+    },
+    isPaused: (controller, key) =>
+      workers.some(({ brakes }) => brakes?.pauses.inForce.some((pause) => covers(pause, { controller, key }))),
     metric: (name, labels = {}) => sumOf(services, name, labels),
     async fireTimers(controller, key, settleOptions) {
       await settle(engine, { ...settleOptions, allowFailing: true });

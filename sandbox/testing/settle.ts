@@ -3,6 +3,7 @@ import { groupBySource } from '../../libs/engine/cache/audience.ts';
 import type { CachedSource } from '../../libs/engine/cache/cached-source.ts';
 import type { KubeClient } from '../../libs/engine/client/kube-client.ts';
 import type { Worker } from '../../libs/engine/worker/worker.ts';
+import type { PauseStore } from '../../libs/resources/pause-store.ts';
 import { ignoreNotFound } from '../../libs/shared/kube/errors.ts';
 import { keyOf } from '../../libs/shared/kube/objects.ts';
 import type { LogConnection } from '../../libs/shared/log/connection.ts';
@@ -17,6 +18,7 @@ export interface Engine {
   client: KubeClient;
   log: LogConnection;
   workers: Worker[];
+  pauses: PauseStore;
 }
 
 const POLL_MS = 10;
@@ -50,6 +52,7 @@ async function dueRequeues({ log, workers }: Engine, allowFailing: boolean): Pro
     const { controller, key, reason, dueAt } = requeue;
     // A requeue for every replica stays in the stream for a while after its runs.
     if (!workers.some(({ hosted }) => hosted.get(controller)?.needsTenure)) return [];
+    if (workers.some(({ brakes }) => brakes?.pauses.find(controller, key))) return [];
     if (reason === 'retry') return allowFailing ? [] : [`${controller}: ${describeRetry(requeue)}`];
     return dueAt !== null && dueAt <= Date.now() ? [`${controller}: ${key} has a requeue that is due`] : [];
   });
@@ -66,11 +69,23 @@ function workInHand({ workers }: Engine, allowFailing: boolean): string[] {
   });
 }
 
+async function unseenPauses({ pauses, workers }: Engine): Promise<string[]> {
+  const { generation } = await pauses.read();
+  const isBehind = workers.some(({ brakes }) => brakes?.pauses.report.state?.generation !== generation);
+  return isBehind ? ['the pauses have not reached every worker'] : [];
+}
+
 async function pending(engine: Engine, allowFailing: boolean): Promise<string[]> {
+  const pauses = await unseenPauses(engine);
   const sources = groupBySource(engine.workers.flatMap(({ cache }) => cache.sources));
   const unseen = await Promise.all([...sources.values()].map((parts) => unseenChanges(engine.client, parts)));
   return [
-    ...new Set([...(await dueRequeues(engine, allowFailing)), ...workInHand(engine, allowFailing), ...unseen.flat()]),
+    ...new Set([
+      ...pauses,
+      ...(await dueRequeues(engine, allowFailing)),
+      ...workInHand(engine, allowFailing),
+      ...unseen.flat(),
+    ]),
   ];
 }
 

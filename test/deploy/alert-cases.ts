@@ -147,6 +147,21 @@ export const ALERT_CASES: Record<string, AlertCase> = {
     labels: { controller: 'c' },
     says: '32 of the 64 partitions of c have no owner, and their keys wait.',
   },
+  TidelogControllerPaused: {
+    firing: {
+      'tidelog_pauses{pod="a",controller="c"}': lately(0, 1),
+      'tidelog_pauses{pod="b",controller="c"}': always(0),
+    },
+    healthy: { 'tidelog_pauses{controller="c"}': lately(1, 0) },
+    labels: { controller: 'c' },
+    says: 'The work of c waits. "tidelog status" says who paused it, and why.',
+  },
+  TidelogWritesSlowed: {
+    firing: { 'tidelog_writes_slowed_total{controller="c"}': perMinute(60) },
+    healthy: { 'tidelog_writes_slowed_total{controller="c"}': lately(0, 600) },
+    labels: { controller: 'c' },
+    says: 'The writes of c have been waiting for its budget for 15 minutes.',
+  },
   TidelogControllerHeld: {
     firing: {
       'tidelog_controller_held{pod="a",controller="c"}': always(1),

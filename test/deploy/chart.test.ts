@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { FEATURE_KINDS } from '../../libs/resources/crds.ts';
+import { BUILT_IN_CRDS, FEATURE_KINDS } from '../../libs/resources/crds.ts';
 import { useCluster } from '../support/cluster.ts';
 import { CHART, helm, named, render, template, type Manifest } from './chart.ts';
 
@@ -203,9 +203,10 @@ test('a feature that is off brings no CRD, no deployment and no lasting right', 
     manifests.filter((each) => each.kind === kind).map(({ metadata }) => metadata.name);
   const copying = lasting(await render(onlyFeatures('clusterConfigMaps')));
   expect(namesOf(copying, 'Deployment')).toEqual(['tidelog-reconcilers', 'tidelog-watcher']);
-  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual(
-    FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name),
-  );
+  expect(namesOf(copying, 'CustomResourceDefinition')).toEqual([
+    ...FEATURE_KINDS['cluster-config-maps'].map(({ crd }) => crd.metadata.name),
+    'pausesets.tidelog.dev',
+  ]);
   expect(JSON.stringify(rulesIn(copying))).not.toMatch(/gatekeeper|admissionregistration/);
   expect(JSON.stringify(rulesIn(lasting(await render(onlyFeatures('mutation')))))).not.toContain('configmaps');
   expect(namesOf(await render(onlyFeatures()), 'Deployment')).toEqual(['tidelog-watcher']);
@@ -240,7 +241,7 @@ test('mutation and constraints each work without the other, and only both off re
 
 test('Helm and Argo CD are both told to keep the CRDs', () => {
   const crds = everything.filter(({ kind }) => kind === 'CustomResourceDefinition');
-  expect(crds).toHaveLength(new Set(Object.values(FEATURE_KINDS).flat()).size);
+  expect(crds).toHaveLength(BUILT_IN_CRDS.length);
   const kept = { 'helm.sh/resource-policy': 'keep', 'argocd.argoproj.io/sync-options': 'Delete=false,Prune=false' };
   for (const { metadata } of crds) expect(metadata.annotations).toMatchObject(kept);
 });

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { isMap, isScalar, parseDocument, stringify, type YAMLMap } from 'yaml';
 import { z } from 'zod';
 import { FEATURE_KINDS } from '../../libs/resources/crds.ts';
+import { PauseSet } from '../../libs/resources/pause-set.ts';
 import { VERSION } from '../../libs/shared/process/version.ts';
 import { chartValues } from '../../scripts/chart-values.ts';
 import { CHART } from './chart.ts';
@@ -13,7 +14,7 @@ import { CHART } from './chart.ts';
 const read = (file: string) => readFileSync(join(CHART, file), 'utf8');
 
 test("the chart's CRDs are those of the code", async () => {
-  const files = Object.entries(FEATURE_KINDS).flatMap(([feature, kinds]) =>
+  const files = Object.entries({ ...FEATURE_KINDS, pauses: [PauseSet] }).flatMap(([feature, kinds]) =>
     kinds.map(({ crd }) => ({ crd, path: join(feature, `${crd.metadata.name}.yaml`) })),
   );
   for (const { crd, path } of files) {

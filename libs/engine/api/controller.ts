@@ -84,6 +84,12 @@ export interface OwnsOptions<K extends Kind> extends TriggerOptions<K> {
   allOwners?: boolean | undefined;
 }
 
+/** So many in so long, on all workers together. */
+export interface Budget {
+  count: number;
+  perMs: number;
+}
+
 export interface ControllerOptions<K extends Kind> extends TriggerOptions<K> {
   /** How many keys one worker runs at a time. By default 5. */
   concurrency?: number | undefined;
@@ -102,6 +108,10 @@ export interface ControllerOptions<K extends Kind> extends TriggerOptions<K> {
   runOnEchoes?: boolean | undefined;
   /** Finalizers of handlers that no longer exist. They are taken off every object that has them. */
   retiredFinalizers?: readonly string[] | undefined;
+  /** Writes beyond this wait their turn. By default 300,000 a minute. */
+  writeBudget?: Budget | undefined;
+  /** A delete beyond this is not sent, and pauses the controller. By default there is none. */
+  deleteBudget?: Budget | undefined;
 }
 
 export interface RemoveOptions<T> extends Revocable {

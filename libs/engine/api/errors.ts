@@ -20,7 +20,7 @@ export class SkipError extends Error {
   override readonly name: string = 'SkipError';
 }
 
-/** The run is over: it timed out, its worker lost the key, or its handler has returned. Every later call throws this. */
+/** The run is over: it timed out, it was paused, its worker lost the key, or its handler has returned. Every later call throws this. */
 export class RunEndedError extends Error {
   override readonly name: string = 'RunEndedError';
 }

@@ -8,6 +8,7 @@ import { sharedAbortController, sleep } from '../../shared/process/tasks.ts';
 import { formatDuration } from '../../shared/process/units.ts';
 import { Allowances } from '../allowances.ts';
 import { RunEndedError } from '../api/errors.ts';
+import type { Brakes } from '../brakes/brakes.ts';
 import { kindId, type Snapshot } from '../cache/snapshot.ts';
 import { CallSlots } from '../client/call-slots.ts';
 import { liveCaller, type Cluster } from '../client/call.ts';
@@ -30,6 +31,8 @@ export interface RunRequest {
   /** Aborts when the worker may no longer run the key. */
   signal: AbortSignal;
   assertOwned: () => void;
+  /** Is given the means to abort this run alone, before any handler is called. */
+  onBegin?: ((abort: (why: string) => void) => void) | undefined;
 }
 
 export interface RunResult {
@@ -227,10 +230,17 @@ export class Runner {
   readonly #logger: Logger;
   readonly #current: AmbientRun;
   readonly #namespace: string;
+  readonly #brakes: Brakes | undefined;
   readonly #callSlots = new WeakMap<ControllerDefinition, CallSlots>();
   readonly #setWrites = new Allowances(SET_BURST, SET_INTERVAL_MS);
 
-  constructor(cluster: Cluster, logger: Logger, { ambient, namespace }: { ambient: AmbientRun; namespace: string }) {
+  constructor(
+    cluster: Cluster,
+    logger: Logger,
+    { ambient, namespace }: { ambient: AmbientRun; namespace: string },
+    brakes?: Brakes,
+  ) {
+    this.#brakes = brakes;
     this.#cluster = cluster;
     this.#logger = logger;
     this.#current = ambient;
@@ -262,11 +272,12 @@ export class Runner {
       timeoutMs: definition.timeoutMs,
       ambient: this.#current,
       logger: this.#logger,
-      connect: (signal, admit) => ({
-        caller: slots.limiting(liveCaller(this.#cluster, signal, admit)),
-        effects: LIVE_EFFECTS,
-        sets: this.#setsFor(signal),
-      }),
+      connect: (signal, admit, abort) => {
+        request.onBegin?.(abort);
+        const live = slots.limiting(liveCaller(this.#cluster, signal, admit));
+        const caller = this.#brakes?.limiting(definition, live, signal) ?? live;
+        return { caller, effects: LIVE_EFFECTS, sets: this.#setsFor(signal) };
+      },
     });
   }
 

@@ -5,7 +5,7 @@ import { messageOf } from '../../shared/process/errors.ts';
 import type { Logger } from '../../shared/process/logger.ts';
 import type { CachedSource } from '../cache/cached-source.ts';
 import type { LogCache } from '../cache/log-cache.ts';
-import type { Snapshot } from '../cache/snapshot.ts';
+import { kindId, type Snapshot } from '../cache/snapshot.ts';
 import { SourceStore, type StoreChange } from '../cache/source-store.ts';
 import type { ControllerDefinition, Input } from '../definition.ts';
 import { changeOf, Router, triggersOf, type Stores } from '../router.ts';
@@ -89,6 +89,12 @@ export class ControllerInputs {
   close(): void {
     for (const each of [this.#common, ...this.#slots.values()]) each.close();
     this.#slots.clear();
+  }
+
+  /** Whether the controller's own kind has namespaces. */
+  get isNamespaced(): boolean | undefined {
+    const { live } = this.#common.entries.get(kindId(this.#definition.kind))?.cached ?? {};
+    return live?.state === 'complete' ? live.namespaced : undefined;
   }
 
   get hasVerdicts(): boolean {

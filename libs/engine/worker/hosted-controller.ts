@@ -77,6 +77,7 @@ export class HostedController {
       kind: groupKindOf(definition.kind),
       mode: definition.everyReplica ? 'everyReplica' : definition.isSharded ? 'sharded' : 'partitioned',
       version: definition.code.version,
+      isNamespaced: this.inputs.isNamespaced,
       available: this.#loaded && !this.#leaving.signal.aborted,
       problem: this.#problem,
     };
@@ -102,7 +103,7 @@ export class HostedController {
       controller: definition.name,
       concurrency: definition.concurrency,
       partitions: this.#current?.ownership.count ?? 0,
-      held: !this.inputs.usable,
+      held: !this.inputs.usable || this.#dependencies.pauses?.isKnown === false,
       depth,
       failingKeys: this.#current?.shift.failures.length ?? 0,
       runningSeconds: runningSince.map((since) => (performance.now() - since) / 1000),

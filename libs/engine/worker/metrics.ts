@@ -59,6 +59,7 @@ function labelsOf(metric: string, controller: string): Record<string, string> {
 }
 
 function resultLabel({ requeues, key, controller }: RunResult, outcome: Outcome): (typeof RESULTS)[number] {
+  if (outcome.paused) return 'requeue';
   if (outcome.result !== 'success') return outcome.result === 'conflict' ? 'requeue' : 'error';
   const own = requeues.filter((each) => each.key === key && each.controller === controller);
   return own.length === 0 ? 'success' : own.some(({ delayMs }) => delayMs === 0) ? 'requeue' : 'requeue_after';
@@ -131,7 +132,7 @@ export function workerMetrics(
         if (run.crashed) panics.inc(plain);
         if (outcome.result === 'timeout') timeouts.inc(plain);
         if (outcome.result === 'terminal') terminal.inc(plain);
-        else if (outcome.result !== 'success') retries.inc(queue);
+        else if (outcome.result !== 'success' && !outcome.paused) retries.inc(queue);
       },
     };
   };

@@ -1,10 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import type { LogConnection } from '../../shared/log/connection.ts';
 import type { Requeue } from '../../shared/log/requeues.ts';
-import type { Cause } from '../../shared/log/results.ts';
+import type { Cause, Outcome } from '../../shared/log/results.ts';
 import type { Logger } from '../../shared/process/logger.ts';
 import { Notifier } from '../../shared/process/notifier.ts';
 import { sleep, together } from '../../shared/process/tasks.ts';
+import type { Pauses } from '../brakes/pauses.ts';
+import { ShiftPauses } from '../brakes/shift-pauses.ts';
 import type { LogCache } from '../cache/log-cache.ts';
 import type { Snapshot } from '../cache/snapshot.ts';
 import type { ControllerDefinition } from '../definition.ts';
@@ -29,6 +31,7 @@ export interface ShiftDependencies {
   cache: LogCache;
   room: RequeueRoom;
   runner: Runner;
+  pauses: Pauses | undefined;
   results: ResultPublisher;
   events: EventRecorder;
   workerName: string;
@@ -50,6 +53,7 @@ export class Shift {
   readonly #partitionOf: (key: string) => number;
   readonly #queue = new WorkQueue();
   readonly #requeues: RequeueStore;
+  readonly #pauses: ShiftPauses;
   readonly #changes = new Notifier();
   /** Taken, but their keys do not run until their requeues are loaded and the cache has caught up. */
   readonly #arriving = new Map<number, [key: string, cause: Cause][]>();
@@ -68,6 +72,7 @@ export class Shift {
     this.#assertHeld = assertHeld;
     this.#scope = scope;
     this.#partitionOf = definition.partitionOf;
+    this.#pauses = new ShiftPauses(dependencies, this.#queue, this.#changes);
     const Store = definition.everyReplica ? ReplicaRequeues : RequeueStore;
     this.#requeues = new Store(dependencies, ({ key, reason, run }) =>
       this.#add(key, { type: 'requeue', reason, run }),
@@ -118,6 +123,7 @@ export class Shift {
     try {
       await together(this.#scope.signal, [
         (signal) => this.#requeues.follow(signal),
+        (signal) => this.#pauses.follow(signal),
         (signal) => this.#dispatch(signal),
         (signal) => this.#sweep(signal),
         (signal) => this.#resync(signal),
@@ -172,6 +178,7 @@ export class Shift {
     const partition = this.#partitionOf(key);
     this.#arriving.get(partition)?.push([key, cause]);
     if (!this.#active.has(partition)) return;
+    this.#pauses.keepDeletion(key, cause);
     if (cause.type === 'event') this.#debounce(key);
     if (this.#queue.add(key, cause)) this.#dependencies.metrics.added();
     this.#changes.notify();
@@ -222,7 +229,7 @@ export class Shift {
 
   async #dispatch(signal: AbortSignal): Promise<never> {
     const { definition, inputs, cache } = this.#dependencies;
-    const hasSlot = (): boolean => this.#running.size < definition.concurrency;
+    const hasSlot = (): boolean => this.#running.size < definition.concurrency && this.#pauses.isKnown;
     for (;;) {
       await this.#changes.until(() => this.#queue.depth > 0 && hasSlot(), signal);
       await cache.changes.until(() => inputs.usable, signal);
@@ -269,14 +276,18 @@ export class Shift {
       worker: workerName,
       signal,
       assertOwned,
+      onBegin: (abort) => this.#pauses.running.set(key, abort),
     });
+    this.#pauses.running.delete(key);
 
     this.#dependencies.ownWrites.note(key, result.writes);
     let { outcome } = result;
     try {
       assertOwned();
-      outcome = await this.#requeues.settle({ key, result, inherited, position, assertOwned });
-      if (outcome !== result.outcome) logger.error({ key, cause: outcome.error }, 'run failed');
+      // The lease is held, so only a pause can have aborted the run. Its requeues stay for the next one.
+      if (outcome.result === 'aborted') outcome = this.#putBack(key, causes, outcome);
+      else outcome = await this.#requeues.settle({ key, result, inherited, position, assertOwned });
+      if (outcome !== result.outcome && !outcome.paused) logger.error({ key, cause: outcome.error }, 'run failed');
       events.record(definition.name, result.events);
     } finally {
       metrics.ended(result, outcome);
@@ -285,6 +296,11 @@ export class Shift {
     this.#running.delete(key);
     this.#changes.notify();
     await this.#finish(key, result.echoes);
+  }
+
+  #putBack(key: string, causes: Cause[], outcome: Outcome): Outcome {
+    for (const cause of causes.length > 0 ? causes : [{ type: 'sweep' } as const]) this.#add(key, cause);
+    return { ...outcome, paused: true };
   }
 
   /** The key stays busy, but holds no slot, until its next run could see what this one wrote. */

@@ -40,6 +40,9 @@ export class WorkQueue {
   readonly #sweep = new Lane();
   /** Keys that were taken, each with what has been added since. */
   readonly #busy = new Map<string, Work | undefined>();
+  /** Paused keys gather their causes here, and count as neither waiting nor busy. */
+  readonly #parked = new Map<string, Work>();
+  #isPaused: (key: string) => boolean = () => false;
   #turn = 0;
 
   get depth(): number {
@@ -56,7 +59,8 @@ export class WorkQueue {
 
   /** Returns false if the key was already waiting. */
   add(key: string, cause: Cause): boolean {
-    const waiting = this.#busy.get(key) ?? this.#fresh.items.get(key) ?? this.#sweep.items.get(key);
+    const waiting =
+      this.#busy.get(key) ?? this.#fresh.items.get(key) ?? this.#sweep.items.get(key) ?? this.#parked.get(key);
     const work = waiting ?? { key, causes: [], moreCauses: 0, queuedAt: performance.now() };
     merge(work, cause);
     if (this.#busy.has(key)) this.#busy.set(key, work);
@@ -66,7 +70,8 @@ export class WorkQueue {
 
   /** Makes a key that is neither waiting nor busy gather its causes until `finish`. Returns whether it was such a key. */
   hold(key: string): boolean {
-    if (this.#busy.has(key) || this.#fresh.items.has(key) || this.#sweep.items.has(key)) return false;
+    if (this.#busy.has(key) || this.#fresh.items.has(key) || this.#sweep.items.has(key) || this.#parked.has(key))
+      return false;
     this.#busy.set(key, undefined);
     return true;
   }
@@ -88,13 +93,31 @@ export class WorkQueue {
     if (work.causes.length > 0 || work.moreCauses > 0) this.#line(work);
   }
 
-  drop(matches: (key: string) => boolean): void {
+  /** From now on the keys that pass this test are not given out, and all others are. */
+  pause(isPaused: (key: string) => boolean): void {
+    this.#isPaused = isPaused;
+    const moving = [...this.#parked.values()].filter(({ key }) => !isPaused(key));
+    // The time spent paused says nothing of how well the queue is served.
+    for (const work of moving) work.queuedAt = performance.now();
     for (const { items } of [this.#fresh, this.#sweep])
-      for (const key of items.keys()) if (matches(key)) items.delete(key);
+      for (const work of items.values()) if (isPaused(work.key)) moving.push(work);
+    for (const work of moving) {
+      for (const items of this.#places) items.delete(work.key);
+      this.#line(work);
+    }
+  }
+
+  drop(matches: (key: string) => boolean): void {
+    for (const items of this.#places) for (const key of items.keys()) if (matches(key)) items.delete(key);
     for (const key of this.#busy.keys()) if (matches(key)) this.#busy.set(key, undefined);
   }
 
+  get #places(): Map<string, Work>[] {
+    return [this.#fresh.items, this.#sweep.items, this.#parked];
+  }
+
   #line(work: Work): void {
+    if (this.#isPaused(work.key)) return void this.#parked.set(work.key, work);
     const isFresh = work.moreCauses > 0 || work.causes.some(({ type }) => type !== 'sweep');
     if (isFresh) this.#sweep.items.delete(work.key);
     (isFresh ? this.#fresh : this.#sweep).items.set(work.key, work);

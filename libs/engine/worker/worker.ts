@@ -12,6 +12,7 @@ import type { Tenure } from '../../shared/log/tenure.ts';
 import type { Check } from '../../shared/process/health.ts';
 import type { ServiceContext } from '../../shared/process/service.ts';
 import { scoped, sharedAbortController, together } from '../../shared/process/tasks.ts';
+import { Brakes, type BrakeSettings } from '../brakes/brakes.ts';
 import { LogCache } from '../cache/log-cache.ts';
 import type { Cluster } from '../client/call.ts';
 import type { ControllerDefinition } from '../definition.ts';
@@ -28,6 +29,7 @@ export interface WorkerOptions extends Omit<ServiceContext, 'readiness'> {
   controllers: ControllerRegistry;
   log: LogConnection;
   cluster: Cluster;
+  brakes?: BrakeSettings | undefined;
   leaseMs: number;
   isFirstLog: boolean;
   resyncMs: number;
@@ -40,6 +42,7 @@ const FLUSH_MS = 2000;
 export class Worker {
   readonly runner: Runner;
   readonly cache: LogCache;
+  readonly brakes: Brakes | undefined;
   readonly hosted = new Map<string, HostedController>();
   /** Called as each tenure begins. */
   onTenure: ((tenure: Tenure) => void) | undefined;
@@ -53,7 +56,10 @@ export class Worker {
 
   constructor(options: WorkerOptions) {
     const { name, role, log, cluster, controllers, logger, registry, leaseMs, isFirstLog } = options;
-    this.runner = new Runner(cluster, logger, controllers);
+    const announce = (): void => this.announce();
+    this.brakes =
+      options.brakes && new Brakes(options.brakes, { ...options, controllers: () => this.hosted.keys(), announce });
+    this.runner = new Runner(cluster, logger, controllers, this.brakes);
     this.cache = new LogCache(log, logger);
     this.#options = options;
     this.#metricsFor = workerMetrics(registry, this.cache, () =>
@@ -93,7 +99,9 @@ export class Worker {
         const membership = this.#membership.run(this.#options.stopping, async (tenure) => {
           this.#tenure = tenure;
           this.onTenure?.(tenure);
-          await this.#serve(tenure, tenure.signal);
+          const serving = this.#serve(tenure, tenure.signal);
+          const { brakes } = this;
+          await (brakes ? together(tenure.signal, [() => serving, (each) => brakes.run(tenure, each)]) : serving);
         });
         return Promise.all([replicated, membership]);
       },
@@ -118,6 +126,7 @@ export class Worker {
       sources: [...new Map(this.cache.sources.map(({ id, source }) => [id, source])).values()],
       controllers: [...this.hosted.values()].map(({ report }) => report),
       lag: this.cache.lag,
+      pauses: this.brakes?.pauses.report,
     };
   }
 
@@ -146,6 +155,7 @@ export class Worker {
       cache: this.cache,
       room: this.#room,
       runner: this.runner,
+      pauses: this.brakes?.pauses,
       results: this.#results,
       events: this.#events,
       metrics: this.#metricsFor(definition.name),

@@ -1,5 +1,6 @@
 import type { Position } from './format.ts';
 import { token } from './names.ts';
+import type { PauseReport } from './pauses.ts';
 import type { Source } from './sources.ts';
 
 /** What a member says of itself in each heartbeat. */
@@ -11,6 +12,7 @@ export interface MemberReport {
   lag?: { messages: number; ms: number } | undefined;
   /** From the active watcher: for each source id, how many objects it has and how long ago the API server spoke. */
   watches?: Record<string, { objects: number; silentMs: number | null }> | undefined;
+  pauses?: PauseReport | undefined;
   /** Why it cannot do its job. */
   problem?: string | undefined;
 }
@@ -22,6 +24,8 @@ export interface ControllerReport {
   /** A `sharded` controller's partitions are the slots of its keys' namespaces. */
   mode: 'partitioned' | 'sharded' | 'everyReplica';
   version: string;
+  /** Whether its kind has namespaces, once that is known. */
+  isNamespaced?: boolean | undefined;
   /** It has loaded its sources and is not leaving, so it takes a share of the partitions. */
   available: boolean;
   /** Why it is not running keys. */

@@ -24,7 +24,7 @@ export interface MembershipOptions {
   prepare?: () => Promise<void>;
 }
 
-const RENEWALS_PER_LEASE = 4;
+export const RENEWALS_PER_LEASE = 4;
 /** The holder gives up after this share of its lease. The rest allows for clocks that run at different rates. */
 const HELD_SHARE = 0.75;
 

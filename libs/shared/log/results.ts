@@ -100,9 +100,11 @@ export interface LogLine {
 }
 
 export interface Outcome {
-  /** A `conflict` is retried like an `error`, but quietly. An `aborted` run lost its lease or its process. */
+  /** A `conflict` is retried like an `error`, but quietly. An `aborted` run lost its lease or its process, or was paused. */
   result: 'success' | 'conflict' | 'error' | 'terminal' | 'timeout' | 'aborted';
   error?: string | undefined;
+  /** A pause aborted it. That is no failure: the key runs again when it is resumed. */
+  paused?: true | undefined;
 }
 
 /** How the error begins of a run that NATS failed, after its handlers had ended. */
