@@ -23,6 +23,8 @@ export interface InjectedFault extends Span {
   name: string;
 }
 
+const IN_FLIGHT_MS = 2000;
+
 /** What happened, by the account of everyone but Tidelog. */
 export class History {
   readonly changes: Change[] = [];
@@ -31,6 +33,8 @@ export class History {
   readonly etcdRewinds: Span[] = [];
   /** Likewise for NATS, where a wipe loses everything. */
   readonly natsLosses: (Span & { isWipe: boolean })[] = [];
+  /** When each round had settled. */
+  readonly settledAt: number[] = [];
   readonly #traces: Trace[] = [];
   readonly #traceFile: number | undefined;
   #unfinishedLine = '';
@@ -50,13 +54,23 @@ export class History {
 
   /** Whether a restore may rightly show, at `seenAt`, a state from before something written at `writtenAt`. */
   mayBeUndone(writtenAt: number, seenAt: number): boolean {
-    const rewinds = [...this.etcdRewinds, ...this.natsLosses.filter(({ isWipe }) => !isWipe)];
-    return rewinds.some(({ from, to }) => writtenAt <= to && seenAt >= from);
+    const isRecent = ({ from, to }: Span): boolean =>
+      writtenAt <= to && seenAt >= from && !this.settledAt.some((at) => at > to && at < seenAt);
+    // The backup of a log that was behind lacks earlier writes too.
+    return (
+      this.etcdRewinds.some((rewind) => isRecent(rewind) && this.wasRewound(writtenAt)) ||
+      this.natsLosses.some((loss) => !loss.isWipe && isRecent(loss))
+    );
+  }
+
+  /** Whether a restore of etcd may have taken back a write that was sent then. */
+  wasRewound(writtenAt: number): boolean {
+    return this.etcdRewinds.some(({ from, to }) => writtenAt > from - IN_FLIGHT_MS && writtenAt < to);
   }
 
   toJSON(): object {
-    const { faults, etcdRewinds, natsLosses, changes } = this;
-    return { faults, etcdRewinds, natsLosses, changes };
+    const { faults, etcdRewinds, natsLosses, settledAt, changes } = this;
+    return { faults, etcdRewinds, natsLosses, settledAt, changes };
   }
 }
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { messageOf } from '../libs/shared/process/errors.ts';
 import { AdmissionProber } from './checks/admission.ts';
 import { convergence } from './checks/convergence.ts';
-import { combined, type Finding } from './checks/finding.ts';
+import { allOf, combined, type Finding } from './checks/finding.ts';
 import { runsReplay } from './checks/replay.ts';
 import { atLeastOnce, oneRunAtATime } from './checks/runs.ts';
 import { noSecretInFiles, noSecretInNats } from './checks/secrets.ts';
@@ -89,6 +89,7 @@ export class Trial {
     // Its evidence is the whole history, so the latest finding includes the earlier ones.
     delete this.#gathered['at least once'];
     for (const name of PROMISES) if (latest[name]) this.#gather(name, latest[name]);
+    if (hasSettled) this.history.settledAt.push(tick());
     return hasSettled;
   }
 
@@ -110,14 +111,17 @@ export class Trial {
   async conclude(): Promise<Verdict> {
     const { world, history } = this;
     await world.stopServices();
-    for (const bundle of this.bundles) this.#gather('a function of its record', await runsReplay(world, bundle));
+    this.#gather('a function of its record', await runsReplay(world, this.bundles));
     const logs = world.everyPod.map(({ service }) => service.process.logFile);
     this.#gather('no Secret value', await noSecretInFiles([...logs, ...this.bundles], this.workload.canary));
     const crashed = (worker: string, from: number, to: number): boolean =>
       world.everyPod.some((pod) => pod.name === worker && pod.crashedBetween(from, to));
     this.#gather('one run per key', oneRunAtATime(history));
     this.#gather('one snapshot', oneSnapshot(history, crashed));
-    this.#gather('timers and backoff', backoffHolds(history));
+    this.#gathered['timers and backoff'] = allOf(
+      this.#gathered['timers and backoff'] ?? combined(),
+      backoffHolds(history),
+    );
     this.#gather('admission without NATS', this.prober.finding);
     return Object.fromEntries(PROMISES.map((name) => [name, this.#gathered[name] ?? combined()])) as Verdict;
   }

@@ -11,6 +11,8 @@ import type { World } from '../world/world.ts';
 import type { Finding } from './finding.ts';
 
 const PROBE_MS = 400;
+/** Long enough for a busy machine. An outage of NATS lasts longer, so a pod that waits one out is caught. */
+export const ANSWER_MS = 5000;
 const POD = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'probe', namespace: 'default', labels: {} }, spec: {} };
 const REVIEW = JSON.stringify({
   apiVersion: 'admission.k8s.io/v1',
@@ -49,7 +51,7 @@ export class AdmissionProber {
       method: 'POST',
       headers: { 'content-type': 'application/json' },
       body: REVIEW,
-      signal: AbortSignal.timeout(30_000),
+      signal: AbortSignal.timeout(ANSWER_MS),
     });
     const text = await body.text();
     if (statusCode !== 200) throw new Error(`${statusCode} ${text}`);

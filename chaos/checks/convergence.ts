@@ -70,8 +70,6 @@ async function tickets({ client, version }: World, history: History): Promise<Fi
   const [issued, refunded] = [uidsOf('wrote'), uidsOf('refunded')];
   // A restore takes a ticket away, or its finalizer, without asking.
   const births = new Map(history.changes.toReversed().map(({ answer, from }) => [answer?.uid, from]));
-  const wasRewound = (uid: string): boolean =>
-    history.etcdRewinds.some(({ from, to }) => (births.get(uid) ?? 0) > from - 1000 && (births.get(uid) ?? 0) < to);
   return combined(
     compare(
       'the receipt',
@@ -84,7 +82,7 @@ async function tickets({ client, version }: World, history: History): Promise<Fi
       items.map(({ metadata, status }) => [keyOf(metadata), metadata.deletionTimestamp ?? status?.revision]),
     ),
     judgeEach(
-      [...issued].filter((uid) => births.has(uid) && !live.has(uid) && !wasRewound(uid)),
+      [...issued].filter((uid) => births.has(uid) && !live.has(uid) && !history.wasRewound(births.get(uid) ?? 0)),
       (uid) => !refunded.has(uid) && `the ticket ${uid} was issued, and is gone without its clean-up`,
     ),
   );

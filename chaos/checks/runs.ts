@@ -32,11 +32,8 @@ export function oneRunAtATime({ traces }: Pick<History, 'traces'>): Finding {
 }
 
 /** Promise 3. Each confirmed change is followed by a run that sees it, or what came of it later. */
-export function atLeastOnce({
-  changes,
-  traces,
-  etcdRewinds,
-}: Pick<History, 'changes' | 'traces' | 'etcdRewinds'>): Finding {
+export function atLeastOnce(history: History): Finding {
+  const { changes, traces } = history;
   const sightings = byKey(ofType(traces, 'saw'));
   const changesOf = groupedBy(changes, ({ key }) => key);
   const isMissedBy = (controller: string, change: Change): boolean => {
@@ -46,9 +43,7 @@ export function atLeastOnce({
       .get(`${controller} ${change.key}`)
       ?.some(({ revision, at }) => (revision === null ? at > goneFrom : revision >= change.revision));
   };
-  const lasting = changes.filter(
-    (change) => change.answer && !etcdRewinds.some(({ from, to }) => change.from > from - 1000 && change.from < to),
-  );
+  const lasting = changes.filter(({ answer, from }) => answer && !history.wasRewound(from));
   // An object that came and went while nobody watched leaves the controller with the truth, and nothing to wake it for.
   const lastPuts = new Map(lasting.filter(({ isDeletion }) => !isDeletion).map(({ key, revision }) => [key, revision]));
   const knowsItIsGone = (controller: string, key: string): boolean =>

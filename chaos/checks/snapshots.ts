@@ -1,7 +1,7 @@
 import { ANCHORS } from '../controllers/kinds.ts';
 import type { Trace } from '../controllers/trace.ts';
 import type { History } from '../history.ts';
-import { combined, judgeEach, type Finding } from './finding.ts';
+import { allOf, combined, judgeEach, type Finding } from './finding.ts';
 import { byKey, ofType } from './runs.ts';
 
 /** A key waits this long for its own writes, and then runs regardless. */
@@ -23,11 +23,13 @@ function whole(traces: Trace[]): Finding {
 function neverOlder(history: History): Finding {
   const writtenAt = new Map(history.changes.map(({ revision, from }) => [revision, from]));
   const mayBeUndone = (revision: number, at: number): boolean => history.mayBeUndone(writtenAt.get(revision) ?? 0, at);
-  const deleted = new Set(history.changes.filter(({ isDeletion }) => isDeletion).map(({ key }) => key));
+  const deletions = history.changes.filter(({ isDeletion }) => isDeletion);
+  const wasDeleted = (note: string, after: number, by: number): boolean =>
+    deletions.some(({ key, revision, from }) => key === note && revision > after && from < by);
   const followers = judgeEach(
     ofType(history.traces, 'followed'),
     ({ note, cause, revision, at }) =>
-      (revision === null ? !deleted.has(note) : revision < cause) &&
+      (revision === null ? !wasDeleted(note, cause, at) : revision < cause) &&
       !mayBeUndone(cause, at) &&
       `follower ${note} at ${at} saw revision ${revision}, and its cause had seen ${cause}`,
   );
@@ -40,7 +42,7 @@ function neverOlder(history: History): Finding {
       );
     });
   });
-  return combined(followers, ...successions);
+  return allOf(followers, combined(...successions));
 }
 
 function ownWrites(history: History, crashed: Crashed): Finding {
@@ -64,5 +66,5 @@ function ownWrites(history: History, crashed: Crashed): Finding {
 
 /** Promise 4. */
 export function oneSnapshot(history: History, crashed: Crashed): Finding {
-  return combined(whole(history.traces), neverOlder(history), ownWrites(history, crashed));
+  return allOf(whole(history.traces), neverOlder(history), ownWrites(history, crashed));
 }

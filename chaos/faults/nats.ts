@@ -1,7 +1,9 @@
 import { cp, rename, rm } from 'node:fs/promises';
+import { setTimeout as delay } from 'node:timers/promises';
 import { readStatus } from '../../libs/history/status.ts';
 import { isStreamFull } from '../../libs/shared/log/errors.ts';
 import { requeueFilter, storeRequeue } from '../../libs/shared/log/requeues.ts';
+import { ANSWER_MS } from '../checks/admission.ts';
 import { comesTrue } from '../clock.ts';
 import { ConfigMap } from '../controllers/kinds.ts';
 import { CELLAR, mapFor } from '../furniture.ts';
@@ -22,7 +24,7 @@ export const restart: Fault = async ({ world, random }) => {
 
 export const outage: Fault = async ({ world, last, tryNewAdmissionPod }) => {
   await onEvery(world, 'kill');
-  await Promise.all([last(), tryNewAdmissionPod()]);
+  await Promise.all([last(), delay(1.5 * ANSWER_MS), tryNewAdmissionPod()]);
   await onEvery(world, 'start');
 };
 

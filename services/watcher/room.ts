@@ -14,12 +14,13 @@ const OBJECTS_SHARE = 0.97;
  * stop every source, and take not even the deletions that would empty it. A source that would get there fails instead.
  */
 export class Room {
-  readonly #limitBytes: number;
+  /** The stream's own limit, which follows `--events-size` only once the stream fits under that. */
+  limitBytes: number;
   readonly #bySource = new Map<string, number>();
   #totalBytes = 0;
 
   constructor(limitBytes: number) {
-    this.#limitBytes = limitBytes;
+    this.limitBytes = limitBytes;
   }
 
   /** Throws unless the source may store a version of `bytes`, which for a while lies beside the one it replaces. */
@@ -29,7 +30,7 @@ export class Room {
       (this.#bySource.get(sourceId) ?? 0) + bytes >= Math.max(...this.#bySource.values());
     if (!this.#exceeds(OBJECTS_SHARE, bytes) && !(isCrowding && isLargest())) return;
     throw new NoRoomError(
-      `its objects do not fit into the ${formatSize(this.#limitBytes)} of EVENTS beside those of the other sources. ` +
+      `its objects do not fit into the ${formatSize(this.limitBytes)} of EVENTS beside those of the other sources. ` +
         'Raise --events-size, or record less.',
     );
   }
@@ -45,6 +46,6 @@ export class Room {
   }
 
   #exceeds(share: number, moreBytes: number): boolean {
-    return this.#totalBytes + moreBytes > share * this.#limitBytes;
+    return this.#totalBytes + moreBytes > share * this.limitBytes;
   }
 }

@@ -27,7 +27,12 @@ const STORAGE_BYTES = 200;
 /** Without the two fields that a list and a watch put in different places. */
 function checksumOf(object: StoredObject): number {
   const { apiVersion, kind, ...content } = object;
-  return crc32(JSON.stringify(content));
+  try {
+    return crc32(JSON.stringify(content));
+  } catch {
+    // Nested so deeply that it was only just recorded. NaN equals nothing, so a list records it again.
+    return NaN;
+  }
 }
 
 function versionOf(object: StoredObject, encoded: Uint8Array): Version {

@@ -73,7 +73,7 @@ export class EventWriter {
   constructor(options: WriterOptions) {
     this.#options = options;
     this.#lastSequence = options.lastSequence;
-    this.room = new Room(options.wantedBytes);
+    this.room = new Room(options.maxBytes);
   }
 
   get lastSequence(): number {

@@ -60,6 +60,7 @@ test.for([
   { traces: [{ ...whole, stoodStill: false }], complaint: 'saw its snapshot change' },
   { traces: [saw(2), saw(1)], complaint: 'saw revision 1, after 2' },
   { traces: [{ type: 'followed', note: 'a', cause: 2, revision: 1 }], complaint: 'its cause had seen 2' },
+  { traces: [{ type: 'followed', note: 'a', cause: 2, revision: null }], complaint: 'saw revision null' },
   { traces: [wrote, saw(1, { receiptVersion: 8 })], complaint: 'and had written 9' },
 ])('a snapshot is faulted with "$complaint"', ({ traces, complaint }) => {
   const { violations } = oneSnapshot(historyOf([whole, ...traces]), () => false);
@@ -70,6 +71,8 @@ test('a restore, a crash or the end of the wait excuses an older snapshot', () =
   const restored = historyOf([saw(2), saw(1)], [{ revision: 2, from: 500 }]);
   restored.etcdRewinds.push({ from: 100, to: 1500 });
   expect(oneSnapshot(restored, () => false).violations).toEqual([]);
+  restored.settledAt.push(1800);
+  expect(oneSnapshot(restored, () => false).violations).toHaveLength(1);
   expect(oneSnapshot(historyOf([wrote, saw(1)]), () => true).violations).toEqual([]);
   expect(oneSnapshot(historyOf([wrote, saw(1, { at: 6000 })]), () => false).violations).toEqual([]);
 });

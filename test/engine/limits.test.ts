@@ -53,7 +53,7 @@ test('a controller has 128 calls in flight, and the rest go in turn even after f
     begun.push(target.name ?? '');
     await held.opened;
     throw new Error('refused');
-  });
+  }, new AbortController().signal);
   const names = Array.from({ length: 600 }, (_, index) => String(index));
   const all = Promise.allSettled(names.map((name) => call({ verb: 'get', target: { ...ConfigMap, name } })));
   await setImmediate();
@@ -61,6 +61,17 @@ test('a controller has 128 calls in flight, and the rest go in turn even after f
   held.open();
   await all;
   expect(begun).toEqual(names);
+});
+
+test("one run's queued calls hold up no other run, and go when it ends", async () => {
+  const [slots, flooding] = [new CallSlots(5), new AbortController()];
+  const get = { verb: 'get', target: ConfigMap } as const;
+  const flood = slots.limiting(() => new Promise(() => {}), flooding.signal);
+  const queued = Promise.allSettled(Array.from({ length: 20_128 }, () => flood(get)).slice(128));
+  const other = slots.limiting(() => Promise.reject(new Error('answered')), new AbortController().signal);
+  await expect(other(get)).rejects.toThrow('answered');
+  flooding.abort('ended');
+  expect(new Set((await queued).map((each) => each.status === 'rejected' && each.reason))).toEqual(new Set(['ended']));
 });
 
 test("a controller that floods REQUEUES is refused before it is full, keeps its timers, and stops no other's", async () => {

@@ -45,7 +45,7 @@ test('a key waits for its own write without holding a slot, runs after 5 s regar
   expect((second?.startedAt ?? 0) - (first?.startedAt ?? 0)).toBeGreaterThanOrEqual(5000);
 });
 
-test('a key still waits for its own write after the connection to NATS was lost', async () => {
+test.for([0, 5000])('a key still waits for its own write after NATS was away for %i ms', async (awayMs) => {
   const { instance, watcher, scene } = await start();
   await scene.put('a');
   let enqueue = (_key: string) => {};
@@ -62,8 +62,9 @@ test('a key still waits for its own write after the connection to NATS was lost'
   enqueue('writer');
   await expect.poll(() => instance.runs({ key: 'writer' })).toHaveLength(1);
   await instance.nats.kill();
+  await expect.poll(() => Date.now() - (began[0] ?? 0)).toBeGreaterThan(awayMs * 1.1);
   await instance.nats.start();
-  await expect.poll(() => began).toHaveLength(2);
+  await expect.poll(() => instance.runs({ key: 'writer' })).toMatchObject([{}, { missedOwnWrites: true }]);
   expect((began[1] ?? 0) - (began[0] ?? 0)).toBeGreaterThanOrEqual(5000);
 });
 

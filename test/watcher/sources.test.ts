@@ -163,6 +163,19 @@ describe.concurrent('a source', () => {
     expect(await recordedNames(instance.log, maps.source)).toEqual(numbered('new', 5));
   });
 
+  test('goes on under a lowered limit that its objects do not fit yet', async (context) => {
+    const instance = await instanceFor(context, cluster);
+    const maps = await mapsIn(cluster);
+    for (const name of 'abcd') await maps.put(name, 'x'.repeat(300_000));
+    const roomy = instance.watcher({ eventsSize: '4Mi' });
+    await instance.ask(maps.source);
+    await instance.reaches(maps.source, 'complete');
+    await roomy.stop();
+    instance.watcher({ eventsSize: '1Mi' });
+    await maps.put('e');
+    await context.expect.poll(() => recordedNames(instance.log, maps.source)).toContain('e');
+  });
+
   test('is absent without its CRD, and follows the CRD in and out', async (context) => {
     const { expect } = context;
     const instance = await instanceFor(context, cluster);

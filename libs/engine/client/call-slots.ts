@@ -4,47 +4,74 @@ import type { Caller } from './call.ts';
 const FEWEST_SLOTS = 128;
 const MOST_WAITING = 20_000;
 
+interface Waiter {
+  wake: () => void;
+  refuse: (reason: unknown) => void;
+}
+
 /**
  * Holds one controller to a number of calls in flight, and makes the rest wait in turn. Each such call has a connection
  * of its own, and the controllers of a process share its descriptors and its place in the API server's queues.
  */
 export class CallSlots {
-  readonly #waiting = new Set<() => void>();
+  readonly #waiting = new Set<Waiter>();
   // A fresh iterator would step over every deleted entry again. This one is never asked past the end, so it stays live.
   readonly #next = this.#waiting.values();
   #free: number;
 
-  /** Each run that the controller may have in progress gets at least one. */
   constructor(concurrency: number) {
     this.#free = Math.max(FEWEST_SLOTS, concurrency);
   }
 
-  /** A watch gives its slot back once its answer has begun. */
-  limiting(caller: Caller): Caller {
+  /**
+   * For one run, whose only call never waits, whatever the other runs have queued. A watch gives its slot back once its
+   * answer has begun.
+   */
+  limiting(caller: Caller, signal: AbortSignal): Caller {
+    const waiting = new Set<Waiter>();
+    let unanswered = 0;
+    const leaveQueue = (): void => {
+      for (const waiter of waiting) if (this.#waiting.delete(waiter)) waiter.refuse(signal.reason);
+    };
     return async (call) => {
-      if (this.#free > 0) this.#free--;
-      else await this.#turn();
+      if (this.#free > 0 || unanswered === 0) {
+        this.#free--;
+      } else {
+        signal.throwIfAborted();
+        signal.addEventListener('abort', leaveQueue);
+        await this.#turn(waiting);
+      }
+      unanswered++;
       try {
         return await caller(call);
       } finally {
+        unanswered--;
         this.#release();
       }
     };
   }
 
-  #turn(): Promise<void> {
+  #turn(ofRun: Set<Waiter>): Promise<void> {
     if (this.#waiting.size >= MOST_WAITING) {
       throw new OverLimitError(
         `${MOST_WAITING} calls of this controller already wait for the API server; make fewer at a time`,
       );
     }
-    return new Promise((resolve) => this.#waiting.add(resolve));
+    return new Promise((resolve, refuse) => {
+      const wake = (): void => {
+        ofRun.delete(waiter);
+        resolve();
+      };
+      const waiter = { wake, refuse };
+      for (const queue of [this.#waiting, ofRun]) queue.add(waiter);
+    });
   }
 
   #release(): void {
-    const wake = this.#waiting.size > 0 ? this.#next.next().value : undefined;
-    if (wake) this.#waiting.delete(wake);
+    // Below zero, more calls are in flight than there are slots.
+    const next = this.#free >= 0 && this.#waiting.size > 0 ? this.#next.next().value : undefined;
+    if (next) this.#waiting.delete(next);
     else this.#free++;
-    wake?.();
+    next?.wake();
   }
 }

@@ -274,7 +274,7 @@ export class Runner {
       logger: this.#logger,
       connect: (signal, admit, abort) => {
         request.onBegin?.(abort);
-        const live = slots.limiting(liveCaller(this.#cluster, signal, admit));
+        const live = slots.limiting(liveCaller(this.#cluster, signal, admit), signal);
         const caller = this.#brakes?.limiting(definition, live, signal) ?? live;
         return { caller, effects: LIVE_EFFECTS, sets: this.#setsFor(signal) };
       },

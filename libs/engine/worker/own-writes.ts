@@ -61,10 +61,11 @@ export class OwnWrites {
     this.#cache = cache;
   }
 
-  /** Those whose wait is not over. */
-  get unseenKeys(): string[] {
-    for (const [key, { waitUntil }] of this.#unseen) if (waitUntil < performance.now()) this.#unseen.delete(key);
-    return [...this.#unseen.keys()];
+  /** For a shift that takes partitions. Other keys are forgotten once their wait is over: they have a new owner. */
+  unseenAmong(isTaken: (key: string) => boolean): string[] {
+    for (const [key, { waitUntil }] of this.#unseen)
+      if (!isTaken(key) && waitUntil < performance.now()) this.#unseen.delete(key);
+    return [...this.#unseen.keys()].filter(isTaken);
   }
 
   note(key: string, writes: Write[]): void {

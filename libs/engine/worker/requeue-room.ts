@@ -89,20 +89,20 @@ export class RequeueRoom {
     for (const { controller, bytes } of demands) {
       if ((held.get(controller) ?? 0) + bytes <= RESERVE * MEMORY_BYTES) continue;
       const space = `the ${formatSize(MEMORY_BYTES)} that this worker has for requeues`;
-      refuse(controller, space, 'add workers or give them more memory');
+      refuse(controller, space, 'give the workers more memory');
     }
   }
 
   async #checkStream(requeues: Requeue[]): Promise<void> {
     const reading = this.#read();
-    const { bytes: usedBytes, maxBytes } = await reading.state;
+    const { bytes: usedBytes, messages, maxBytes } = await reading.state;
     if (maxBytes <= 0) return;
     if (reading.addedBytes > READING_SHARE * maxBytes) reading.at = -Infinity;
     const demands = demandsOf(requeues, storedBytesOf);
     if (usedBytes + reading.addedBytes + sum(demands.map(({ bytes }) => bytes)) <= (1 - RESERVE) * maxBytes) return;
     for (const { controller, count, bytes } of demands) {
-      // NATS counts a filter's messages but not their bytes, so they are taken to be like the new ones.
-      const shareBytes = (((await this.#count(reading, controller)) + count) * bytes) / count;
+      // NATS counts a filter's messages but not their bytes, so they are taken to be of average size.
+      const shareBytes = ((await this.#count(reading, controller)) * usedBytes) / Math.max(1, messages) + bytes;
       if (shareBytes > RESERVE * maxBytes) {
         refuse(controller, `the ${formatSize(maxBytes)} of REQUEUES`, 'raise --requeues-size');
       }

@@ -88,7 +88,7 @@ export class RequeueStore {
   /** The caller must let the cache catch up before it runs these keys, since their causes are not waited for. */
   async take(partitions: number[], signal: AbortSignal): Promise<void> {
     for (const partition of partitions) this.#scannedThrough.set(partition, 0);
-    const through = await scan(this.#log, {
+    const through = await scan(await this.#log.forBulk(signal), {
       stream: this.#stream,
       filter: requeueFilter(this.#log.names, this.controller),
       from: { sequence: 1 },
@@ -131,13 +131,10 @@ export class RequeueStore {
       inherited.timer && !keepsTimer ? [...inherited.settled, inherited.timer.sequence] : inherited.settled;
     const stored = settled.filter((sequence) => sequence > 0);
     // A run that only replaces what it inherited needs no room, so a controller at its limit keeps its timers going.
-    const needsRoom = fresh.length > stored.length;
+    const streamed = fresh.filter((each) => this.isStreamed(each));
+    const needsRoom = fresh.length > settled.length || streamed.length > stored.length;
     try {
-      if (needsRoom)
-        await this.#room.check(
-          fresh,
-          fresh.filter((each) => this.isStreamed(each)),
-        );
+      if (needsRoom) await this.#room.check(fresh, streamed);
       await forEachLimited(fresh, STORES_IN_FLIGHT, async (requeue) => {
         if (needsRoom) await this.#room.claim(requeue, this.isStreamed(requeue));
         assertOwned();

@@ -148,9 +148,8 @@ export class Shift {
     await this.#dependencies.inputs.load(partitions, signal);
     await this.#requeues.take(partitions, signal);
     await this.#dependencies.cache.catchUp(signal);
-    for (const key of this.#dependencies.ownWrites.unseenKeys) {
-      if (partitions.includes(this.#partitionOf(key)) && this.#queue.hold(key)) this.#track(this.#finish(key));
-    }
+    const unseen = this.#dependencies.ownWrites.unseenAmong((key) => partitions.includes(this.#partitionOf(key)));
+    for (const key of unseen) if (this.#queue.hold(key)) this.#track(this.#finish(key));
     for (const partition of partitions) {
       const held = this.#arriving.get(partition) ?? [];
       this.#arriving.delete(partition);

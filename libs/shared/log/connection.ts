@@ -146,11 +146,11 @@ export class LogConnection {
   async forBulk(signal: AbortSignal): Promise<LogConnection> {
     signal.throwIfAborted();
     this.link.throwIfAborted();
-    this.#bulk ??= LogConnection.open(this.#settings, `${this.#name} bulk`).catch((error: unknown) => {
-      this.#bulk = undefined;
-      throw error;
+    const opening = (this.#bulk ??= LogConnection.open(this.#settings, `${this.#name} bulk`));
+    opening.catch(() => {
+      if (this.#bulk === opening) this.#bulk = undefined;
     });
-    const bulk = await unlessAborted(this.#bulk, signal);
+    const bulk = await unlessAborted(opening, signal);
     await bulk.connected(signal);
     return bulk;
   }
