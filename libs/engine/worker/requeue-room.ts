@@ -23,7 +23,6 @@ interface Reading {
 
 interface Demand {
   controller: string;
-  count: number;
   bytes: number;
 }
 
@@ -36,9 +35,8 @@ function demandsOf(requeues: Requeue[], bytesOf: (requeue: Requeue) => number): 
   const demands = new Map<string, Demand>();
   for (const requeue of requeues) {
     const { controller } = requeue;
-    const demand = demands.get(controller) ?? { controller, count: 0, bytes: 0 };
+    const demand = demands.get(controller) ?? { controller, bytes: 0 };
     demands.set(controller, demand);
-    demand.count++;
     demand.bytes += bytesOf(requeue);
   }
   return [...demands.values()];
@@ -100,7 +98,7 @@ export class RequeueRoom {
     if (reading.addedBytes > READING_SHARE * maxBytes) reading.at = -Infinity;
     const demands = demandsOf(requeues, storedBytesOf);
     if (usedBytes + reading.addedBytes + sum(demands.map(({ bytes }) => bytes)) <= (1 - RESERVE) * maxBytes) return;
-    for (const { controller, count, bytes } of demands) {
+    for (const { controller, bytes } of demands) {
       // NATS counts a filter's messages but not their bytes, so they are taken to be of average size.
       const shareBytes = ((await this.#count(reading, controller)) * usedBytes) / Math.max(1, messages) + bytes;
       if (shareBytes > RESERVE * maxBytes) {
