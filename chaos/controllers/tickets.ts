@@ -12,7 +12,10 @@ export function addTickets(manager: Manager, version: Version): void {
     const receipt = run.cache.find(ConfigMap, key);
     const spec = ticket?.metadata.deletionTimestamp ? undefined : ticket?.spec;
     const receiptVersion = receipt && Number(receipt.metadata.resourceVersion);
-    await trace({ type: 'saw', revision: spec?.revision ?? null, receiptVersion });
+    // The handler's own object is newer than the snapshot's if adding the finalizer met a conflict.
+    const cached = run.cache.find(Ticket, key);
+    const revision = cached && !cached.metadata.deletionTimestamp ? cached.spec.revision : null;
+    await trace({ type: 'saw', revision, receiptVersion });
     const uid = ticket?.metadata.uid ?? '';
     if (!spec) {
       if (!receipt) return;
