@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { gatekeeperSettings } from '../libs/ingest/gatekeeper-mode.ts';
 import type { Feature } from '../libs/resources/crds.ts';
 import { kubeSettings, type KubeSettings } from '../libs/shared/kube/settings.ts';
 import type { KubeTransport } from '../libs/shared/kube/transport.ts';
@@ -58,6 +59,8 @@ export function addInstallCommands(program: Command, out: Terminal): void {
       parse: listOf(oneOf(FEATURES)),
     },
     rolePrefix: { value: 'name', env: false, help: "first unbind the chart's ClusterRoles that begin so", parse: text },
+    check: { ...onOrOff, default: 'false', env: false, help: 'change nothing, and fail if one of those roles exists' },
+    gatekeeperMode: gatekeeperSettings.gatekeeperMode,
     ...kubeSettings,
     podNamespace: { ...installSettings.podNamespace, default: undefined },
   });
@@ -65,6 +68,7 @@ export function addInstallCommands(program: Command, out: Terminal): void {
     const { features = [], podNamespace, ...settings } = retireSettings();
     if (podNamespace === undefined) throw new UserError('Give the install namespace as --pod-namespace.');
     if (features.length === 0) throw new UserError(`Give --features, with any of ${FEATURES.join(', ')}.`);
+    if (settings.check && settings.rolePrefix === undefined) throw new UserError('--check needs --role-prefix.');
     return withCluster(settings, async (transport) =>
       (await import('./retire.ts')).retire(transport, { ...settings, features, podNamespace }, out),
     );

@@ -3,6 +3,7 @@ import { liveCaller } from '../libs/engine/client/call.ts';
 import { KubeClient } from '../libs/engine/client/kube-client.ts';
 import type { Client, Kind } from '../libs/engine/index.ts';
 import type { Subject } from '../libs/ingest/by-pod.ts';
+import { isBesideGatekeeper, type GatekeeperMode } from '../libs/ingest/gatekeeper-mode.ts';
 import { ClusterConfigMap } from '../libs/resources/cluster-config-map.ts';
 import { CONSTRAINT_API_VERSION, constraintKind } from '../libs/resources/constraint-template.ts';
 import type { Feature } from '../libs/resources/crds.ts';
@@ -15,18 +16,20 @@ import {
 } from '../libs/resources/namespaced-webhooks.ts';
 import { familiesOf, PROVIDERS, type StatusFamily } from '../libs/resources/pod-statuses.ts';
 import { Discovery } from '../libs/shared/kube/discovery.ts';
-import { ignoreNotFound, isConflict, isNotFound } from '../libs/shared/kube/errors.ts';
+import { ApiError, ignoreNotFound, isConflict, isNotFound } from '../libs/shared/kube/errors.ts';
 import type { KubeTransport } from '../libs/shared/kube/transport.ts';
 import { keyOf } from '../libs/shared/kube/objects.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
 import { forEachLimited } from '../libs/shared/process/tasks.ts';
-import { CONFIGURATION_NAMES } from '../services/admission/registration/webhooks.ts';
+import { configurationNames, type ConfigurationKind } from '../services/admission/registration/webhooks.ts';
 import type { Terminal } from './terminal.ts';
 
 export interface RetireSettings {
   features: Feature[];
   podNamespace: string;
   rolePrefix: string | undefined;
+  gatekeeperMode: GatekeeperMode;
+  check: boolean;
 }
 
 /** Something that a feature has left in the cluster. */
@@ -71,6 +74,25 @@ function webhooks(names: Record<string, string>): Finder {
   };
 }
 
+function unlessForbidden(error: unknown): Trace[] {
+  if (error instanceof ApiError && error.code === 403) return [];
+  throw error;
+}
+
+/** An install whose mode was changed may have left one under its other name, which its role need not cover. */
+function policyWebhooks(kind: ConfigurationKind): Finder {
+  return async (client, settings, transport) => {
+    const under = (mode: GatekeeperMode): Promise<Trace[]> =>
+      webhooks({ [kind]: configurationNames(mode)[kind] })(client, settings, transport);
+    const present = await under(settings.gatekeeperMode);
+    if (isBesideGatekeeper(settings)) return present;
+    return [
+      ...present,
+      ...(await under(settings.gatekeeperMode === 'none' ? 'replace' : 'none').catch(unlessForbidden)),
+    ];
+  };
+}
+
 /** Left as it is, `Ready` would go on saying that a webhook is called. */
 function conditions(kind: typeof NamespacedValidatingType | typeof NamespacedValidatingRule): Finder {
   return async (client) => {
@@ -94,7 +116,8 @@ async function constraintKinds(transport: KubeTransport): Promise<Kind[]> {
 
 /** Left as it is, `byPod` would go on saying that a policy is enforced. */
 function statuses(families: StatusFamily[]): Finder {
-  return async (client, { podNamespace }, transport) => {
+  return async (client, { podNamespace, gatekeeperMode }, transport) => {
+    if (isBesideGatekeeper({ gatekeeperMode })) return [];
     const subjects: Subject[] = [];
     for (const family of families) {
       const namespace = family.isNamespaced && podNamespace;
@@ -114,12 +137,10 @@ function ownStatusesOf(feature: Feature): Finder {
   return statuses(familiesOf([feature]).filter((family) => family !== PROVIDERS));
 }
 
-const { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } = CONFIGURATION_NAMES;
-
 /** What mutation and constraints share. It goes only when both do. */
 const SHARED = {
   roles: ['registration'],
-  finders: [webhooks({ ValidatingWebhookConfiguration }), statuses([PROVIDERS])],
+  finders: [policyWebhooks('ValidatingWebhookConfiguration'), statuses([PROVIDERS])],
 };
 
 /** The chart's roles with which a feature would put its traces back, and how those are found. */
@@ -130,7 +151,7 @@ const FEATURES: Record<Feature, { roles: string[]; finders: Finder[] }> = {
   },
   mutation: {
     roles: ['reconcilers-mutation', 'registration-mutation'],
-    finders: [webhooks({ MutatingWebhookConfiguration }), ownStatusesOf('mutation')],
+    finders: [policyWebhooks('MutatingWebhookConfiguration'), ownStatusesOf('mutation')],
   },
   constraints: { roles: ['reconcilers-constraints'], finders: [ownStatusesOf('constraints')] },
   'namespaced-webhooks': {
@@ -145,11 +166,24 @@ const FEATURES: Record<Feature, { roles: string[]; finders: Finder[] }> = {
   },
 };
 
-/** Resolves with whether the feature is this release's. The roles outlast their bindings, so a retry finds the same. */
-async function revoke(client: Client, roles: string[]): Promise<boolean> {
+/** Whether the feature is this release's. The roles outlast their bindings, so a retry finds the same. */
+async function hasAny(client: Client, roles: string[]): Promise<boolean> {
   const found = await Promise.all(roles.map((name) => client.find({ apiVersion: RBAC, kind: 'ClusterRole' }, name)));
-  for (const name of roles) await client.delete({ apiVersion: RBAC, kind: 'ClusterRoleBinding', metadata: { name } });
   return found.some(Boolean);
+}
+
+/** Resolves with whether the feature is this release's. */
+async function revoke(client: Client, roles: string[], { check }: RetireSettings): Promise<boolean> {
+  const isOurs = await hasAny(client, roles);
+  if (check && isOurs) {
+    throw new UserError(
+      'The release still has a feature, whose webhooks or finalizers would be left behind. ' +
+        'Upgrade it with every feature off first, and only then set recorderOnly.',
+    );
+  }
+  for (const name of check ? [] : roles)
+    await client.delete({ apiVersion: RBAC, kind: 'ClusterRoleBinding', metadata: { name } });
+  return isOurs;
 }
 
 /**
@@ -171,6 +205,7 @@ export async function retire(transport: KubeTransport, settings: RetireSettings,
       (await revoke(
         client,
         roles.map((role) => `${rolePrefix}-${role}`),
+        settings,
       ));
     if (isOurs) finders.push(...own);
   }

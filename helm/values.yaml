@@ -59,6 +59,16 @@ features:
     # Which of Kubernetes' roles may write rules, and so read what is proxied in a namespace: admin, edit or none.
     tenantRole: admin
 
+# Promise that the release can change none of your objects, even in its hooks. presets/recorder.yaml sets it.
+recorderOnly: false
+
+# For a cluster that has Gatekeeper, or had it. docs/from-gatekeeper.md goes through the modes.
+gatekeeper:
+  # none if it never had. report or enforce beside it, which leave it its CRDs and statuses. replace once it is gone.
+  mode: none
+  # Its namespace, which no webhook sees unless the mode is none. Under replace, make this empty once that is deleted.
+  namespace: gatekeeper-system
+
 crds:
   # Install and upgrade the features' CRDs. They are always kept on uninstall, and so are their objects.
   install: true

@@ -118,6 +118,12 @@ export const chartValues = object({
     }),
     namespacedWebhooks: object({ enabled: flag, tenantRole: z.enum(['admin', 'edit', 'none']) }),
   }),
+  // Optional, since `helm upgrade --reuse-values` gives a release from an earlier chart neither.
+  recorderOnly: flag.optional(),
+  gatekeeper: object({
+    mode: z.enum(['none', 'report', 'enforce', 'replace']),
+    namespace: label.or(z.literal('')),
+  }).optional(),
   crds: object({ install: flag }),
   pod,
   watcher: object({

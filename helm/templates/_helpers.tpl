@@ -75,6 +75,9 @@ imagePullPolicy: {{ .image.pullPolicy | default "IfNotPresent" }}
 {{- define "tidelog.webhookArgs" -}}
 {{- $args := list (printf "--webhook-service=%s-admission" (include "tidelog.fullname" .)) -}}
 {{- $skipped := .Values.admission.skipNamespaces -}}
+{{- if and (eq (include "tidelog.gatekeeperMode" .) "replace") .Values.gatekeeper.namespace -}}
+{{- $skipped = append $skipped .Values.gatekeeper.namespace -}}
+{{- end -}}
 {{- range regexFindAll "[a-z0-9-]+\\.svc\\b" .Values.nats.external.url -1 -}}
 {{- $skipped = append $skipped (trimSuffix ".svc" .) -}}
 {{- end -}}

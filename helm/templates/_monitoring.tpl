@@ -15,10 +15,10 @@
 {{/* The components that run controllers and are meant to have pods, as a JSON list. */}}
 {{- define "tidelog.monitoring.workers" -}}
 {{- $deployed := dict }}
-{{- if include "tidelog.features" . | fromJsonArray }}
+{{- if include "tidelog.ownFeatures" . | fromJsonArray }}
 {{- $_ := set $deployed "reconcilers" .Values.reconcilers }}
 {{- end }}
-{{- if include "tidelog.hasGatekeeper" . }}
+{{- if include "tidelog.writesStatuses" . }}
 {{- $_ := set $deployed "status-aggregator" .Values.statusAggregator }}
 {{- end }}
 {{- range .Values.workers }}

@@ -1,5 +1,5 @@
 {{- if include "tidelog.hasAdmission" . }}
-{{- $admission := .Values.admission }}
+{{- $admission := deepCopy .Values.admission }}
 {{- $mutation := .Values.features.mutation }}
 {{- $name := print (include "tidelog.fullname" .) "-admission" }}
 {{- $args := list "admission"
@@ -13,7 +13,11 @@
   (print "--mutation-annotations=" $mutation.annotations)
   (print "--log-mutations=" $mutation.log)
   (print "--enable-external-data=" $admission.externalData) }}
-{{- $args = concat $args (include "tidelog.webhookArgs" . | fromJsonArray) }}
+{{- $args = concat $args (include "tidelog.webhookArgs" . | fromJsonArray) (include "tidelog.gatekeeperArgs" . | fromJsonArray) }}
+{{- /* By this a cut-over waits until the last pod of the step before has gone. */}}
+{{- with without (list (include "tidelog.gatekeeperMode" .)) "none" }}
+{{- $_ := mergeOverwrite $admission (dict "pod" (dict "labels" (dict "tidelog.dev/gatekeeper-mode" (first .)))) }}
+{{- end }}
 {{- range $admission.exemptNamespaces }}
 {{- $args = append $args (print "--exempt-namespace=" .) }}
 {{- end }}

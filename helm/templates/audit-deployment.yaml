@@ -8,6 +8,7 @@
   (print "--enable-violation-export=" $audit.export.enabled)
   (print "--mutate-resultants=" .Values.features.mutation.enabled)
   (print "--enable-external-data=" .Values.admission.externalData) }}
+{{- $args = concat $args (include "tidelog.gatekeeperArgs" . | fromJsonArray) }}
 {{- $files := dict }}
 {{- if .Values.admission.externalData }}
 {{- /* A Provider knows one client certificate. The authority's key, which is in the same Secret, stays out. */}}

@@ -14,7 +14,9 @@ storage.k8s.io: [storageclasses]
 
 {{- define "tidelog.auditClusterRules" }}
 - { apiGroups: [''], resources: [namespaces], verbs: [get] }
+{{- if include "tidelog.writesStatuses" . }}
 - { apiGroups: [constraints.gatekeeper.sh], resources: ['*/status'], verbs: [patch] }
+{{- end }}
 {{- if .Values.audit.readAll }}
 - { apiGroups: ['*'], resources: ['*'], verbs: [list] }
 {{- else }}
@@ -29,8 +31,10 @@ storage.k8s.io: [storageclasses]
 {{- end }}
 
 {{- define "tidelog.auditRules" }}
+{{- if include "tidelog.writesStatuses" . }}
 - { apiGroups: [''], resources: [pods], verbs: [get] }
 {{- include "tidelog.gatekeeperRules" (dict "features" (list "constraints") "of" "statuses" "verbs" (list "create" "update" "delete" "deletecollection")) }}
+{{- end }}
 {{- if eq .Values.audit.events "release" }}
 - { apiGroups: [''], resources: [events], verbs: [get, create, patch] }
 {{- end }}
@@ -39,5 +43,7 @@ storage.k8s.io: [storageclasses]
 {{- if .Values.features.constraints.enabled }}
 {{- $own := dict "root" . "component" "audit" }}
 {{- include "tidelog.role" (merge (dict "isClusterScoped" true "rules" (include "tidelog.auditClusterRules" .)) $own) }}
-{{- include "tidelog.role" (merge (dict "rules" (include "tidelog.auditRules" .)) $own) }}
+{{- with include "tidelog.auditRules" . | trim }}
+{{- include "tidelog.role" (merge (dict "rules" .) $own) }}
+{{- end }}
 {{- end }}

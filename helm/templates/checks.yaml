@@ -38,6 +38,21 @@
   {{- fail "admission.certManager.issuerRef has no effect without admission.certManager.enabled=true." }}
 {{- end }}
 
+{{- if and .Values.recorderOnly (or (include "tidelog.features" . | fromJsonArray) .Values.workers) }}
+  {{- fail "recorderOnly allows no feature and no workers. Start from presets/recorder.yaml, or set recorderOnly=false." }}
+{{- end }}
+{{- if include "tidelog.isBeside" . }}
+  {{- if not .Values.gatekeeper.namespace }}
+    {{- fail "Beside Gatekeeper, set gatekeeper.namespace to the namespace of its pods and its Config." }}
+  {{- end }}
+  {{- if eq .Values.gatekeeper.namespace .Release.Namespace }}
+    {{- fail "Install Tidelog in another namespace than Gatekeeper's, which Gatekeeper's manifest owns and would delete." }}
+  {{- end }}
+  {{- if and (eq .Values.gatekeeper.mode "report") (ne .Values.features.constraints.events "none") }}
+    {{- fail "Events would tell of denials that gatekeeper.mode=report withholds. Set features.constraints.events=none." }}
+  {{- end }}
+{{- end }}
+
 {{- $seen := dict }}
 {{- range .Values.workers }}
   {{- if hasKey $seen .name }}

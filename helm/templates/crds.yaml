@@ -1,6 +1,6 @@
 {{- if .Values.crds.install }}
 {{- $seen := dict }}
-{{- range $feature := include "tidelog.features" . | fromJsonArray }}
+{{- range $feature := include "tidelog.ownFeatures" . | fromJsonArray }}
 {{- range $path, $_ := $.Files.Glob (printf "files/crds/%s/*.yaml" $feature) }}
 {{- /* Two features may bring the same CRD. */}}
 {{- if not (hasKey $seen (base $path)) }}

@@ -13,7 +13,7 @@
 {{- end }}
 
 {{- /* Workers read the pauses while no watcher does, and store one when a delete budget runs out. */}}
-{{- $components := include "tidelog.features" . | fromJsonArray | empty | ternary list (list "reconcilers") }}
+{{- $components := include "tidelog.ownFeatures" . | fromJsonArray | empty | ternary list (list "reconcilers") }}
 {{- range .Values.workers }}
 {{- $components = append $components (print "worker-" .name) }}
 {{- end }}

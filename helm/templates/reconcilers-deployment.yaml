@@ -1,4 +1,5 @@
 {{- $features := .Values.features }}
+{{- $own := include "tidelog.ownFeatures" . | fromJsonArray }}
 {{- $args := list }}
 {{- if $features.clusterConfigMaps.enabled }}
 {{- $args = append $args "--built-in=cluster-config-map" }}
@@ -6,13 +7,13 @@
 {{- $args = append $args (print "--exclude-namespaces=" .) }}
 {{- end }}
 {{- end }}
-{{- if $features.mutation.enabled }}
+{{- if has "mutation" $own }}
 {{- $args = append $args "--built-in=policy-status" }}
 {{- end }}
 {{- if $features.namespacedWebhooks.enabled }}
 {{- $args = concat $args (list "--built-in=namespaced-webhooks") (include "tidelog.webhookArgs" . | fromJsonArray) }}
 {{- end }}
-{{- if $features.constraints.enabled }}
+{{- if has "constraints" $own }}
 {{- $args = append $args "--built-in=constraints" }}
 {{- end }}
 {{- if $args }}

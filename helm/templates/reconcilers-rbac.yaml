@@ -19,7 +19,7 @@
 {{- include "tidelog.byPodRules" "constraints" }}
 {{- end }}
 
-{{- range $feature := include "tidelog.features" . | fromJsonArray }}
+{{- range $feature := include "tidelog.ownFeatures" . | fromJsonArray }}
 {{- $rules := include (print "tidelog.reconcilerRules." $feature) $ }}
 {{- include "tidelog.role" (dict "root" $ "component" "reconcilers" "name" (print "reconcilers-" $feature) "isClusterScoped" true "rules" $rules) }}
 {{- end }}

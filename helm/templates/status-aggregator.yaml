@@ -6,7 +6,7 @@
 {{- end }}
 {{- end }}
 
-{{- if include "tidelog.hasGatekeeper" . }}
+{{- if include "tidelog.writesStatuses" . }}
 {{- $args := list "status-aggregator" }}
 {{- range $name := list "mutation" "constraints" }}
 {{- if (get $.Values.features $name).enabled }}{{ $args = append $args (print "--features=" $name) }}{{ end }}

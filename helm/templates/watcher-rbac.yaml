@@ -9,6 +9,7 @@
 {{- if include "tidelog.hasGatekeeper" . }}
 - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
 {{- include "tidelog.gatekeeperRules" (dict "root" . "of" "policies" "verbs" (list "list" "watch")) }}
+{{- include "tidelog.gatekeeperConfigRules" (dict "root" . "verbs" (list "list" "watch")) }}
 {{- end }}
 {{- if .Values.features.constraints.enabled }}
 - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [watch] }

@@ -23,6 +23,8 @@ import { unmetRequirements } from './sync-requirements.ts';
 export interface PolicyOptions extends ProviderCacheOptions {
   /** The install namespace. */
   namespace: string;
+  /** Where the Config is, if not there. */
+  configNamespace?: string | undefined;
   externalData: boolean;
   annotations: boolean;
   /** The resolved `constraintSettings`. */
@@ -59,6 +61,7 @@ export class Policies {
   readonly namespace: string;
   config: ConfigSpec | undefined;
   readonly #host: Host;
+  readonly #configNamespace: string;
 
   readonly #providerVerdicts = new Map<string, ProviderVerdict>();
   readonly #fed = new Map<string, unknown>();
@@ -68,10 +71,11 @@ export class Policies {
   #unmet = new Map<string, string | undefined>();
 
   constructor(host: Host, options: PolicyOptions) {
-    const { namespace, externalData, annotations } = options;
+    const { namespace, configNamespace = namespace, externalData, annotations } = options;
     const { logger, mirrors } = host;
     this.#host = host;
     this.namespace = namespace;
+    this.#configNamespace = configNamespace;
     this.providers = new ProviderCache(options);
     const providers = externalData ? this.providers : undefined;
     this.mutation = new MutationSystem({ annotations, lookUp: providers?.lookUp });
@@ -79,7 +83,7 @@ export class Policies {
     this.expansion = new ExpansionSystem({ mutation: this.mutation });
     this.cacheManager = new CacheManager(mirrors, this.excluder, logger);
     this.constraintFeed = new ConstraintFeed(host, this.constraints, () => this.#noteProgress());
-    this.syncFeed = new SyncFeed(host, this.cacheManager, namespace);
+    this.syncFeed = new SyncFeed(host, this.cacheManager, configNamespace);
     this.cacheManager.stateListeners.add(() => this.#noteProgress());
   }
 
@@ -115,7 +119,7 @@ export class Policies {
 
   feedExcluder(): Source {
     return this.#once('excluder', () =>
-      feed(this.#host, sourceOf(Config, { namespace: this.namespace }), (config, isInEffect) => {
+      feed(this.#host, sourceOf(Config, { namespace: this.#configNamespace }), (config, isInEffect) => {
         if (config.metadata.name !== CONFIG_NAME) return;
         this.config = isInEffect ? (config as { spec?: ConfigSpec }).spec : undefined;
         this.excluder.replace({ spec: this.config });

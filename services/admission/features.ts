@@ -1,3 +1,4 @@
+import { gatekeeperSettings } from '../../libs/ingest/gatekeeper-mode.ts';
 import { UserError } from '../../libs/shared/process/errors.ts';
 import { listOf, oneOf, type SettingTable } from '../../libs/shared/process/settings.ts';
 
@@ -19,6 +20,7 @@ export const featureSettings = {
     help: 'which policies to load, serve and register',
     parse: features,
   },
+  ...gatekeeperSettings,
 } satisfies SettingTable;
 
 /** Whether any feature needs what Gatekeeper's share: the Config, Providers, pod statuses and the validating webhooks. */

@@ -7,26 +7,38 @@ import type { Policies } from '../../libs/ingest/policies.ts';
 import { ingestControllers, type ReporterOptions } from '../../libs/ingest/reporters.ts';
 import { ViolationPublisher } from '../../libs/shared/log/violation-publisher.ts';
 import { VERSION } from '../../libs/shared/process/version.ts';
+import { logFaults } from './faults.ts';
 import type { AdmissionSettings } from './settings.ts';
 import type { EnforceOptions } from './webhooks/enforce.ts';
 import { findingsReporter } from './webhooks/findings.ts';
 
-/** Feeds the features' policies, and adds the controllers that report on them. A replay does the same. */
-export async function addIngest(
-  host: Host,
-  policies: Policies,
-  { features, externalData }: Omit<ReporterOptions, 'operations'>,
-  pod = host.dependencies.pod,
-): Promise<void> {
-  const mutates = features.includes('mutation');
-  if (mutates) policies.feedMutators();
+type IngestOptions = Omit<ReporterOptions, 'operations'>;
+
+function feedPolicies(policies: Policies, { features, externalData }: IngestOptions): void {
+  if (features.includes('mutation')) policies.feedMutators();
   policies.feedExcluder();
   if (externalData) policies.feedProviders();
   if (features.includes('constraints')) {
     policies.feedConstraints();
     policies.feedExpansion();
   }
-  const operations = mutates ? ['mutation-webhook', 'webhook'] : ['webhook'];
+}
+
+/** Beside Gatekeeper the statuses are its own, so what is wrong with a policy goes to the log. */
+export function addIngestBeside(host: Host, policies: Policies, options: IngestOptions): void {
+  feedPolicies(policies, options);
+  logFaults(host, policies, options);
+}
+
+/** Feeds the features' policies, and adds the controllers that report on them. A replay does the same. */
+export async function addIngest(
+  host: Host,
+  policies: Policies,
+  { features, externalData }: IngestOptions,
+  pod = host.dependencies.pod,
+): Promise<void> {
+  feedPolicies(policies, { features, externalData });
+  const operations = features.includes('mutation') ? ['mutation-webhook', 'webhook'] : ['webhook'];
   const settings = { installNamespace: pod.namespace, features };
   const manager = host.controllers.managerFor({ version: VERSION, settings });
   const reporters = ingestControllers(policies, { features, externalData, operations });

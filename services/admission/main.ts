@@ -1,13 +1,15 @@
 import type { AddressInfo } from 'node:net';
 import { Host } from '../../libs/engine/host.ts';
+import { configNamespaceOf, isBesideGatekeeper } from '../../libs/ingest/gatekeeper-mode.ts';
 import { Policies } from '../../libs/ingest/policies.ts';
 import { takeLeave } from '../../libs/ingest/reporters.ts';
 import { DEFAULT_INSTALL_NAMESPACE } from '../../libs/resources/pod-statuses.ts';
+import { UserError } from '../../libs/shared/process/errors.ts';
 import type { Check } from '../../libs/shared/process/health.ts';
 import { runService, type ServiceContext } from '../../libs/shared/process/service.ts';
 import { sharedAbortController } from '../../libs/shared/process/tasks.ts';
 import { hasGatekeeper } from './features.ts';
-import { addIngest, enforcingWith } from './ingest.ts';
+import { addIngest, addIngestBeside, enforcingWith } from './ingest.ts';
 import { exportPolicyGauges, providerCallMetric } from './metrics.ts';
 import { namespaceFinder } from './namespaces.ts';
 import { startProxy } from './proxy/index.ts';
@@ -26,6 +28,10 @@ export async function serveAdmission(
   { readiness, ...context }: ServiceContext,
   onListening?: (address: AddressInfo) => void,
 ): Promise<void> {
+  if (settings.gatekeeperMode === 'report' && settings.emitAdmissionEvents)
+    throw new UserError(
+      'Events would tell of denials that --gatekeeper-mode=report withholds. Drop --emit-admission-events.',
+    );
   const { registry, stopping } = context;
   const { podNamespace: namespace = DEFAULT_INSTALL_NAMESPACE, enableExternalData: externalData } = settings;
   // Requests keep coming for a while after the signal to stop, and must meet current policies and certificates.
@@ -50,6 +56,7 @@ export async function serveAdmission(
 
     policies = new Policies(host, {
       namespace,
+      configNamespace: configNamespaceOf(settings),
       externalData,
       annotations: settings.mutationAnnotations,
       constraints: settings,
@@ -57,7 +64,10 @@ export async function serveAdmission(
       onCall: providerCallMetric(registry),
     });
     exportPolicyGauges(registry, policies.mutation, host.mirrors);
-    if (hasGatekeeper(settings)) await addIngest(host, policies, { features: settings.features, externalData });
+    const ingest = { features: settings.features, externalData };
+    const writesStatuses = hasGatekeeper(settings) && !isBesideGatekeeper(settings);
+    if (writesStatuses) await addIngest(host, policies, ingest);
+    else if (hasGatekeeper(settings)) addIngestBeside(host, policies, ingest);
     readiness.report(() => [
       { name: 'serving', ok: isListening && !stopping.aborted, detail: stopping.aborted ? 'stopping' : undefined },
       host.tracker.check,
@@ -91,7 +101,7 @@ export async function serveAdmission(
     await Promise.race(parts).finally(() => drained.abort(new Error('the webhooks have stopped')));
     await Promise.all(parts);
     proxy?.close();
-    if (hasGatekeeper(settings)) await takeLeave(host, settings.features);
+    if (writesStatuses) await takeLeave(host, settings.features);
   } finally {
     await policies?.close();
     await host.close();

@@ -21,6 +21,8 @@ export interface AuditorOptions extends Omit<ReviewerOptions, 'onFailure'> {
   client: KubeClient;
   metrics: AuditMetrics;
   violationsLimit: number;
+  /** Beside Gatekeeper the results in constraints' statuses are those of its own audit. */
+  writesStatuses: boolean;
   emitEvent: ((violation: Violation, uid: string) => void) | undefined;
 }
 
@@ -92,7 +94,7 @@ export class Auditor {
       all.some(({ constraint }) => this.#plan.concerns(constraint, skip)),
     );
     await journal.complete(namesOf(findings.skips));
-    await this.#writeStatuses(findings, signal);
+    if (this.#options.writesStatuses) await this.#writeStatuses(findings, signal);
     this.#report(findings, stopTimer());
   }
 

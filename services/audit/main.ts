@@ -5,6 +5,7 @@ import { addToManager } from '../../libs/engine/index.ts';
 import { EventRecorder } from '../../libs/engine/worker/event-recorder.ts';
 import type { Worker } from '../../libs/engine/worker/worker.ts';
 import { feedConnections, reportConnections } from '../../libs/ingest/connections.ts';
+import { configNamespaceOf, isBesideGatekeeper } from '../../libs/ingest/gatekeeper-mode.ts';
 import { exportConstraintGauges } from '../../libs/ingest/metrics.ts';
 import { Policies } from '../../libs/ingest/policies.ts';
 import { ingestControllers, takeLeave } from '../../libs/ingest/reporters.ts';
@@ -66,6 +67,7 @@ function auditorFor(host: Host, policies: Policies, settings: AuditSettings, met
       ? syncedObjects(cluster.transport, policies.cacheManager, auditChunkSize)
       : liveObjects(cluster.transport, auditChunkSize),
     violationsLimit: settings.constraintViolationsLimit,
+    writesStatuses: !isBesideGatekeeper(settings),
     emitEvent: settings.emitAuditEvents
       ? eventEmitter(new EventRecorder(cluster, logger, pod.name), settings, pod.namespace)
       : undefined,
@@ -86,6 +88,7 @@ export async function serveAudit(
   let certificate: Certificate | undefined;
   const policies = new Policies(host, {
     namespace,
+    configNamespace: configNamespaceOf(settings),
     externalData,
     annotations: false,
     constraints: settings,
@@ -94,13 +97,16 @@ export async function serveAudit(
   try {
     const changes = feedPolicies(policies, settings);
     exportConstraintGauges(registry, policies);
-    const manager = host.controllers.managerFor({ version: VERSION, settings: { installNamespace: namespace } });
-    const reporters = ingestControllers(policies, { features: FEATURES, externalData, operations: OPERATIONS });
-    await addToManager(manager, [reporters], host.dependencies);
     const refusal = settings.enableViolationExport ? undefined : 'export is off; see --enable-violation-export';
     const exportSystem = new ExportSystem({ ...settings, logger, only: settings.auditConnection, refusal });
     feedConnections(host, exportSystem, namespace);
-    reportConnections(manager, { ...host.dependencies, operations: OPERATIONS }, exportSystem);
+    const writesStatuses = !isBesideGatekeeper(settings);
+    if (writesStatuses) {
+      const manager = host.controllers.managerFor({ version: VERSION, settings: { installNamespace: namespace } });
+      const reporters = ingestControllers(policies, { features: FEATURES, externalData, operations: OPERATIONS });
+      await addToManager(manager, [reporters], host.dependencies);
+      reportConnections(manager, { ...host.dependencies, operations: OPERATIONS }, exportSystem);
+    }
 
     const settle = async (signal: AbortSignal): Promise<void> => {
       certificate = await readCertificate(settings.clientCertDir);
@@ -128,7 +134,7 @@ export async function serveAudit(
       readiness.report(() => [...worker.checks.slice(0, 1), host.tracker.check, duty.check]);
     };
     await host.run({ ownsLog, onWorker });
-    await takeLeave(host, FEATURES);
+    if (writesStatuses) await takeLeave(host, FEATURES);
   } finally {
     await policies.close();
     await host.close();

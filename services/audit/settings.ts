@@ -1,3 +1,4 @@
+import { gatekeeperSettings } from '../../libs/ingest/gatekeeper-mode.ts';
 import { constraintSettings } from '../../libs/policy/constraints/settings.ts';
 import { CHANNEL_ADVICE, CHANNEL_PATTERN } from '../../libs/policy/export/driver.ts';
 import { daprSettings } from '../../libs/policy/export/settings.ts';
@@ -59,6 +60,7 @@ export const auditSettings = {
   enableExternalData: { ...onOrOff, default: 'true', help: 'let policies look values up in Providers' },
   clientCertDir: { value: 'dir', help: 'a folder with the tls.crt and tls.key to show to Providers', parse: text },
   mutateResultants: { ...onOrOff, default: 'true', help: 'apply the mutators to what ExpansionTemplates generate' },
+  ...gatekeeperSettings,
   ...constraintSettings,
 } satisfies SettingTable;
 

@@ -1,11 +1,16 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { PACKAGE_ROOT } from '../../libs/shared/process/version.ts';
 import { findTool } from '../../sandbox/tools/index.ts';
 
 export const CHART = join(PACKAGE_ROOT, 'helm');
+
+export function preset(name: 'recorder' | 'beside-gatekeeper') {
+  return parse(readFileSync(join(CHART, 'presets', `${name}.yaml`), 'utf8'));
+}
 
 export interface Manifest {
   apiVersion: string;

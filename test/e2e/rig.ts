@@ -23,7 +23,7 @@ export const NATS_IMAGE = process.env.E2E_NATS_IMAGE || 'nats:2.15.1-alpine';
 /** Always the same, so that each install takes over the CRDs that the last one kept. Helm refuses those of any other. */
 export const NAMESPACE = 'tidelog-e2e';
 const RELEASE = 'tidelog';
-const OURS = { 'tidelog.dev/e2e': 'true' };
+export const OURS = { 'tidelog.dev/e2e': 'true' };
 const RESTRICTED = { 'pod-security.kubernetes.io/enforce': 'restricted' };
 
 export const Pod = { apiVersion: 'v1', kind: 'Pod' } as const;
@@ -98,6 +98,7 @@ export function release(tool: HelmOptions['tool'] = 'helm') {
     throw error;
   };
   return {
+    explained,
     install: (values: object = {}) => call(['install', RELEASE, CHART, ...images, ...waiting], values).catch(explained),
     /** Keeps the values that it is not given. */
     upgrade: (values: object) =>
@@ -110,6 +111,12 @@ export function release(tool: HelmOptions['tool'] = 'helm') {
 /** Removes what these tests leave, also after a run that was cut short. Only the CRDs stay. */
 export async function cleanUp() {
   await release().uninstall();
+  await kubectl(
+    'delete',
+    'mutatingwebhookconfigurations,validatingwebhookconfigurations,crds',
+    '-l',
+    'tidelog.dev/e2e',
+  );
   const crds = (
     await kubectl('get', 'crds', '-l', 'app.kubernetes.io/name=tidelog', '-o', 'jsonpath={.items[*].metadata.name}')
   ).split(' ');

@@ -7,7 +7,7 @@ import { sharedAbortController } from '../../../libs/shared/process/tasks.ts';
 import { BodyReader } from './body.ts';
 import { patienceMs } from './deadline.ts';
 import { readReview, writeDenial, writeReview } from './review.ts';
-import { PastLimit, Refusal, type ReviewLimits, type ReviewRequest, type Route, type Verdict } from './route.ts';
+import { ALLOW, PastLimit, Refusal, type ReviewLimits, type ReviewRequest, type Route, type Verdict } from './route.ts';
 import type { Traffic } from './traffic.ts';
 
 export interface DispatcherOptions {
@@ -71,14 +71,15 @@ export class Dispatcher {
         body = undefined;
       }
       const verdict = await this.#verdictOf(route, review.request, { signal, deadline });
-      const answer = writeReview(review, verdict);
+      const answer = writeReview(review, route.alwaysAllows ? ALLOW : verdict);
       response.writeHead(200, this.#headersFor(answer, 'application/json')).end(answer);
       route.onAnswered?.(review.request, verdict, (performance.now() - startedAt) / 1000);
     } catch (error) {
       if (!(error instanceof Refusal)) this.#logDefect(error);
       if (response.headersSent) return;
       const refusal = error instanceof Refusal ? error : new Refusal(500, 'The review could not be answered.');
-      const denial = refusal instanceof PastLimit ? writeDenial(refusal) : undefined;
+      const denies = refusal instanceof PastLimit && !this.#options.routes.get(path)?.alwaysAllows;
+      const denial = denies ? writeDenial(refusal) : undefined;
       if (denial === undefined) this.#record(path, refusal);
       this.#refuse(request, response, refusal, denial);
     } finally {

@@ -58,6 +58,8 @@ export interface Route {
   countsOwnBytes?: boolean;
   /** Such a route answers 503 until the policies are loaded. */
   needsPolicy: boolean;
+  /** Such a route answers every review with a bare allowance. Only `onAnswered` learns the verdict. */
+  alwaysAllows?: boolean;
   review: (request: ReviewRequest, limits: ReviewLimits) => Verdict | Promise<Verdict>;
   onAnswered?: (request: ReviewRequest, verdict: Verdict, seconds: number) => void;
 }

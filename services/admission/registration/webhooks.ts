@@ -1,3 +1,4 @@
+import { isBesideGatekeeper, type GatekeeperMode } from '../../../libs/ingest/gatekeeper-mode.ts';
 import { addressOf, hostOf, type Target, type WebhookAddress } from '../../../libs/shared/kube/webhook-target.ts';
 import type { EndpointSettings } from './settings.ts';
 
@@ -15,10 +16,16 @@ export interface Blueprint {
   webhooks: Webhook[];
 }
 
-export const CONFIGURATION_NAMES = {
-  MutatingWebhookConfiguration: 'gatekeeper-mutating-webhook-configuration',
-  ValidatingWebhookConfiguration: 'gatekeeper-validating-webhook-configuration',
-};
+export type ConfigurationKind = 'MutatingWebhookConfiguration' | 'ValidatingWebhookConfiguration';
+
+/** Mutating configurations are called in the order of their names, so beside Gatekeeper we see what it has mutated. */
+export function configurationNames(mode: GatekeeperMode): Record<ConfigurationKind, string> {
+  const prefix = mode === 'none' ? 'gatekeeper' : 'tidelog';
+  return {
+    MutatingWebhookConfiguration: `${prefix}-mutating-webhook-configuration`,
+    ValidatingWebhookConfiguration: `${prefix}-validating-webhook-configuration`,
+  };
+}
 
 /** Statuses are left out: we write them ourselves, and often. */
 const VALIDATED_GROUPS = ['config', 'constraints', 'expansion', 'externaldata', 'mutations', 'templates'].map(
@@ -49,7 +56,8 @@ function rule(apiGroups: string[], resources: string[], operations = ['CREATE', 
 
 /** Every field that the API server would default is spelled out, so that a stored webhook equals its blueprint. */
 export function blueprintsOf(settings: EndpointSettings, target: Target, namespace: string): Blueprint[] {
-  const skipped = [...new Set([namespace, ...settings.webhookSkipNamespace])].sort();
+  const gatekeepers = isBesideGatekeeper(settings) ? [settings.gatekeeperNamespace] : [];
+  const skipped = [...new Set([namespace, ...gatekeepers, ...settings.webhookSkipNamespace])].sort();
   const notSkipped = { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: skipped };
   const notIgnored = { key: 'admission.gatekeeper.sh/ignore', operator: 'DoesNotExist' };
   const webhook = (name: string, path: string, fields: object): Webhook => ({
@@ -60,6 +68,7 @@ export function blueprintsOf(settings: EndpointSettings, target: Target, namespa
     matchPolicy: 'Exact',
     objectSelector: {},
     ...fields,
+    ...(settings.gatekeeperMode === 'report' && { failurePolicy: 'Ignore' }),
   });
 
   const mutate = webhook('mutation.gatekeeper.sh', '/v1/mutate', {
@@ -85,7 +94,9 @@ export function blueprintsOf(settings: EndpointSettings, target: Target, namespa
     failurePolicy: settings.admitLabelFailurePolicy,
     timeoutSeconds: settings.admitLabelTimeout / 1000,
   });
-  const { MutatingWebhookConfiguration: mutating, ValidatingWebhookConfiguration: validating } = CONFIGURATION_NAMES;
+  const { MutatingWebhookConfiguration: mutating, ValidatingWebhookConfiguration: validating } = configurationNames(
+    settings.gatekeeperMode,
+  );
   const blueprints: Blueprint[] = [
     { resource: 'mutatingwebhookconfigurations', name: mutating, webhooks: [mutate] },
     { resource: 'validatingwebhookconfigurations', name: validating, webhooks: [admit, admitLabel] },

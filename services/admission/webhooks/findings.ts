@@ -14,7 +14,10 @@ import { identityOf, kindOf, namespaceOf } from './requests.ts';
 import type { WebhookSettings } from './settings.ts';
 
 export interface FindingsOptions {
-  settings: Pick<WebhookSettings, 'logDenies' | 'emitAdmissionEvents' | 'admissionEventsInvolvedNamespace'>;
+  settings: Pick<
+    WebhookSettings,
+    'gatekeeperMode' | 'logDenies' | 'emitAdmissionEvents' | 'admissionEventsInvolvedNamespace'
+  >;
   /** The install namespace. */
   namespace: string;
   policies: Pick<Policies, 'config' | 'constraints' | 'cacheManager'>;
@@ -116,6 +119,7 @@ export function findingsReporter(options: FindingsOptions): EnforceOptions['onRe
     registers: [registry],
   });
   for (const failure of ['error', 'timeout']) failures.inc({ failure }, 0);
+  const opening = settings.gatekeeperMode === 'report' ? 'would have denied admission' : 'denied admission';
   return (request, review, seconds) => {
     trace(request, review, seconds, options);
     for (const violation of review.violations) {
@@ -135,7 +139,7 @@ export function findingsReporter(options: FindingsOptions): EnforceOptions['onRe
         ...violationFields(record),
         request_username: request.username,
       };
-      logger.info(fields, `denied admission: ${cutToBytes(record.message, LOGGED_BYTES)}`);
+      logger.info(fields, `${opening}: ${cutToBytes(record.message, LOGGED_BYTES)}`);
     }
   };
 }

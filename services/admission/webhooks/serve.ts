@@ -1,10 +1,12 @@
+import { isBesideGatekeeper } from '../../../libs/ingest/gatekeeper-mode.ts';
 import { hasGatekeeper } from '../features.ts';
-import type { Route } from '../http/route.ts';
+import { SKIP, type Route } from '../http/route.ts';
 import { serveReviews, type ReviewServerOptions } from '../http/server.ts';
 import { admitLabelRoute } from './admit-label.ts';
 import { admitRoute, type AdmitOptions } from './admit.ts';
 import { mutationMetrics, validationMetrics } from './metrics.ts';
 import { mutateRoute, type MutateOptions } from './mutate.ts';
+import { reportOnly } from './report-only.ts';
 import type { WebhookSettings } from './settings.ts';
 
 export interface WebhookOptions
@@ -17,6 +19,15 @@ export interface WebhookOptions
   namespace: string;
   /** Without it `/proxy` is not served. */
   proxy?: Route | undefined;
+}
+
+/** Gatekeeper holds none of its own writes to the policies, such as those of the constraints' CRDs. Nor may we. */
+function sparingGatekeeper(route: Route, { gatekeeperNamespace }: WebhookSettings): Route {
+  const gatekeeper = `system:serviceaccount:${gatekeeperNamespace}:gatekeeper-admin`;
+  return {
+    ...route,
+    review: (request, limits) => (request.username === gatekeeper ? SKIP : route.review(request, limits)),
+  };
 }
 
 /**
@@ -40,6 +51,13 @@ export function serveWebhooks(options: WebhookOptions): Promise<void> {
     });
     routes.set('/v1/admit', { ...admit, onAnswered: validationMetrics(registry) });
     routes.set('/v1/admitlabel', admitLabelRoute(settings));
+  }
+  if (isBesideGatekeeper(settings)) {
+    const withhold = settings.gatekeeperMode === 'report' ? reportOnly(registry, options.logger) : undefined;
+    for (const [path, own] of routes) {
+      const route = own.needsPolicy ? sparingGatekeeper(own, settings) : own;
+      routes.set(path, withhold?.(path, route) ?? route);
+    }
   }
   if (options.proxy) routes.set('/proxy', options.proxy);
   return serveReviews({ ...options, routes });

@@ -1,0 +1,45 @@
+import type { Host } from '../../libs/engine/host.ts';
+import { feed } from '../../libs/ingest/feed.ts';
+import type { Policies } from '../../libs/ingest/policies.ts';
+import type { ReporterOptions } from '../../libs/ingest/reporters.ts';
+import { ConstraintTemplate } from '../../libs/resources/constraint-template.ts';
+import { ExpansionTemplate } from '../../libs/resources/expansion-template.ts';
+import { MUTATOR_KINDS } from '../../libs/resources/mutators.ts';
+import { Provider } from '../../libs/resources/provider.ts';
+import type { KindName } from '../../libs/shared/kube/objects.ts';
+import { sourceOf } from '../../libs/shared/log/sources.ts';
+
+/**
+ * Logs each policy that this pod cannot load, in place of the statuses that it may not write beside Gatekeeper. Call it
+ * after the feeds have started, so that they have judged each version first.
+ */
+export function logFaults(
+  host: Host,
+  policies: Policies,
+  { features, externalData }: Omit<ReporterOptions, 'operations'>,
+): void {
+  const { mutation, constraints, expansion } = policies;
+  const note = (kind: string, name: string, cause: string | undefined): void => {
+    if (cause) host.logger.warn({ kind, name, cause }, 'cannot load a policy');
+  };
+  const follow = (kind: KindName, causeOf: (name: string) => string | undefined): ((name: string) => void) => {
+    const look = (name: string): void => note(kind.kind, name, causeOf(name));
+    feed(host, sourceOf(kind), ({ metadata }) => look(metadata.name));
+    return look;
+  };
+
+  if (externalData) follow(Provider, (name) => policies.verdictOfProvider(name)?.refusal);
+  for (const kind of features.includes('mutation') ? MUTATOR_KINDS : []) {
+    const look = follow(kind, (name) => mutation.verdictOf({ kind: kind.kind, name })?.error?.message);
+    policies.verdictListeners.add((mutator) => mutator.kind === kind.kind && look(mutator.name));
+  }
+  if (!features.includes('constraints')) return;
+  policies.expansionListeners.add(follow(ExpansionTemplate, (name) => expansion.verdictOf(name)?.error?.message));
+  constraints.onVerdict((change) => {
+    const [kind, verdict] =
+      change.of === 'template'
+        ? [ConstraintTemplate.kind, constraints.templateVerdict(change.name)]
+        : [change.kind, constraints.constraintVerdict(change)];
+    note(kind, change.name, verdict?.errors.map(({ message }) => message).join('; '));
+  });
+}

@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import { deployment } from '../admission/constraint-rig.ts';
+import { preset } from '../deploy/chart.ts';
+import { cli, client, kubectl, namespace, NAMESPACE, release, restrictedPod, useCleanCluster } from './rig.ts';
+
+await useCleanCluster();
+const extensions = () =>
+  kubectl('get', 'crds,mutatingwebhookconfigurations,validatingwebhookconfigurations', '-o', 'name');
+const before = await extensions();
+const chart = release();
+const values = preset('recorder');
+await chart.install({ ...values, watcher: { ...values.watcher, replicas: 1 } });
+const home = await namespace();
+const said = async (...args: string[]) => (await cli(...args, '-n', home)).stdout;
+
+test('every kind of the preset is recorded, with no CRD and no webhook', async () => {
+  await chart.test();
+  const { sources } = JSON.parse((await cli('status', '-o', 'json')).stdout);
+  expect(sources).toHaveLength(values.watcher.record.length);
+  expect(await extensions()).toBe(before);
+});
+
+test("history, state and why explain the work of Kubernetes' own controllers", async () => {
+  const web = deployment(home);
+  const { spec: pod } = restrictedPod(home, 'web', {}, { schedulingGates: [{ name: 'example.com/never' }] });
+  await client.create({ ...web, spec: { ...web.spec, template: { ...web.spec.template, spec: pod } } });
+  await expect.poll(() => said('history', 'deployment/web')).toContain('created');
+  const earlier = new Date().toISOString();
+  await kubectl('patch', 'deployment/web', '-n', home, '-p', '{"spec":{"replicas":2}}');
+
+  await expect.poll(() => said('history', 'deployment/web')).toContain('spec.replicas: 1 → 2');
+  expect(await said('why', 'deployment/web', '--field=spec.replicas')).toMatch(/inferred +written by kubectl-patch/);
+  const replicaSet = (await kubectl('get', 'replicasets', '-n', home, '-o', 'name')).trim();
+  await expect.poll(() => said('why', replicaSet, '--field=spec.replicas')).toMatch(/1 → 2[^]*kube-controller-manager/);
+  expect(await said('state', 'deployment/web', `--at=${earlier}`, '-o', 'json')).toMatch(
+    /"spec":\s*\{\s*"replicas":\s*1\b/,
+  );
+});
+
+test('the API server lets none of its accounts write or read a Secret, and it can be upgraded', async () => {
+  const rightsOf = async (account: string) =>
+    (
+      await kubectl(
+        'auth',
+        'can-i',
+        '--list',
+        '--no-headers',
+        '-n',
+        home,
+        `--as=system:serviceaccount:${NAMESPACE}:${account}`,
+      )
+    )
+      .split('\n')
+      .map((line) => line.replaceAll(/ +/g, ' '));
+  const everyones = await rightsOf('default');
+  const accounts = (await kubectl('get', 'serviceaccounts', '-n', NAMESPACE, '-o', 'jsonpath={..metadata.name}')).split(
+    ' ',
+  );
+  const own = (await Promise.all(accounts.map(rightsOf))).flat().filter((line) => !everyones.includes(line));
+  expect(own).toContain('pods [] [] [list watch]');
+  expect(own.filter((line) => line.startsWith('secrets') || !/\[(list watch|get list)\]$/.test(line))).toEqual([]);
+  await chart.upgrade({ access: { readers: [{ kind: 'Group', name: 'support' }] } });
+});
