@@ -31,7 +31,7 @@ export interface Outcome {
   hasPassed: boolean;
 }
 
-const WORKLOAD_PAUSE_MS = 90;
+const CHANGE_EVERY_MS = 120;
 const LOSE_HISTORY: FaultName[] = ['wipe NATS', 'restore NATS', 'fill EVENTS'];
 
 async function playRound(trial: Trial, round: Round, random: Random, { patienceMs, say }: RunOptions): Promise<void> {
@@ -47,7 +47,7 @@ async function playRound(trial: Trial, round: Round, random: Random, { patienceM
     }
   });
   const allEnded = Promise.allSettled(lanes).then(() => mended.abort());
-  await Promise.all([workload.run(WORKLOAD_PAUSE_MS, mended.signal), allEnded]);
+  await Promise.all([workload.run(CHANGE_EVERY_MS, mended.signal), allEnded]);
   await Promise.all(lanes);
 }
 

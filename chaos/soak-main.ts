@@ -14,8 +14,8 @@ import type { Pod } from './world/pod.ts';
 import { World } from './world/world.ts';
 
 const MIB = 2 ** 20;
-const SAMPLE_MS = 5000;
-const WORKLOAD_PAUSE_MS = 50;
+const SAMPLE_MS = 10_000;
+const CHANGE_EVERY_MS = 200;
 const VISIT_MS = 20_000;
 
 const soakSettings = {
@@ -31,11 +31,12 @@ const soakSettings = {
 type Reading = [name: string, value: number, unit: string, slack: number];
 
 async function readPod(pod: Pod): Promise<Reading[]> {
+  pod.collectGarbage();
   const metrics = await pod.read('/metrics');
   const valueOf = (metric: string): number => Number(new RegExp(`^${metric} (.+)$`, 'm').exec(metrics)?.[1]);
   return [
     [`${pod.name} resident`, valueOf('process_resident_memory_bytes') / MIB, 'MiB', 8],
-    [`${pod.name} heap`, valueOf('nodejs_heap_size_used_bytes') / MIB, 'MiB', 3],
+    [`${pod.name} heap`, valueOf('nodejs_heap_size_used_bytes') / MIB, 'MiB', 1],
     [`${pod.name} descriptors`, valueOf('process_open_fds'), '', 4],
   ];
 }
@@ -105,7 +106,7 @@ try {
   const [series, visits] = await Promise.all([
     sample(world, over),
     sendVisitors(world, over),
-    trial.workload.run(WORKLOAD_PAUSE_MS, over),
+    trial.workload.run(CHANGE_EVERY_MS, over),
   ]);
   await trial.settle(60_000);
   await trial.secureEvidence();

@@ -37,8 +37,11 @@ export class Workload {
     this.#random = random;
   }
 
-  /** Resolves once the signal has aborted and the last change has been answered. */
-  async run(pauseMs: number, signal: AbortSignal): Promise<void> {
+  /**
+   * Keeps its pace on average, so that storage does not vary with the machine's speed. Resolves once the signal has
+   * aborted and the last change has been answered.
+   */
+  async run(everyMs: number, signal: AbortSignal): Promise<void> {
     const weighted: [weight: number, act: () => Promise<unknown>][] = [
       [8, () => this.#changeBusy('note')],
       [3, () => this.#writePair()],
@@ -53,9 +56,9 @@ export class Workload {
       [1, () => this.#rotateSecret()],
     ];
     const acts = weighted.flatMap(([weight, act]) => Array<typeof act>(weight).fill(act));
-    while (!signal.aborted) {
+    for (let dueAt = tick() + everyMs; !signal.aborted; dueAt += everyMs) {
       await this.#attempt(this.#random.pick(acts));
-      await sleep(pauseMs, signal).catch(() => {});
+      await sleep(Math.max(0, dueAt - tick()), signal).catch(() => {});
     }
   }
 

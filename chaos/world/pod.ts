@@ -22,6 +22,14 @@ export interface PodSurroundings {
   watcherArgs: string[];
 }
 
+const COLLECTOR = `
+  import { setFlagsFromString } from 'node:v8';
+  import { runInNewContext } from 'node:vm';
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  process.on('SIGUSR2', () => collect());
+`;
+
 export function moduleOf(version: Version): string {
   return join(import.meta.dirname, '..', 'controllers', `${version}.ts`);
 }
@@ -71,7 +79,10 @@ export class Pod {
     };
     const [command, ...args] = commands[role];
     const natsUrl = natsLinks.map(({ address }) => `nats://${address}`).join(',');
-    const env = { CHAOS_TRACE_FILE: traceFile };
+    const env = {
+      CHAOS_TRACE_FILE: traceFile,
+      NODE_OPTIONS: `--import=data:text/javascript;base64,${btoa(COLLECTOR)}`,
+    };
     const service = await startService(supervisor, command, { name, natsUrl, kubeconfig, args, env, cli });
     return new Pod(role, service, natsLinks, apiLink, port);
   }
@@ -99,6 +110,11 @@ export class Pod {
       .map((line) => Date.parse((JSON.parse(line) as { time: string }).time) - wallClockLead);
     const blows = this.downtimes.filter(({ isGraceful }) => !isGraceful).map((downtime) => downtime.from);
     return [...losses, ...blows].some((at) => at >= from && at <= to);
+  }
+
+  /** So that its heap holds only what is live. */
+  collectGarbage(): void {
+    this.service.process.signal('SIGUSR2');
   }
 
   /** The body of `/readyz` or `/metrics`. */
