@@ -3,6 +3,7 @@ import { messageOf } from '../libs/shared/process/errors.ts';
 import { AdmissionProber } from './checks/admission.ts';
 import { convergence } from './checks/convergence.ts';
 import { allOf, combined, type Finding } from './checks/finding.ts';
+import { noKeySlowed } from './checks/loops.ts';
 import { runsReplay } from './checks/replay.ts';
 import { atLeastOnce, oneRunAtATime } from './checks/runs.ts';
 import { noSecretInFiles, noSecretInNats } from './checks/secrets.ts';
@@ -114,6 +115,7 @@ export class Trial {
     this.#gather('a function of its record', await runsReplay(world, this.bundles));
     const logs = world.everyPod.map(({ service }) => service.process.logFile);
     this.#gather('no Secret value', await noSecretInFiles([...logs, ...this.bundles], this.workload.canary));
+    this.#gather('convergence', await noKeySlowed(logs));
     const crashed = (worker: string, from: number, to: number): boolean =>
       world.everyPod.some((pod) => pod.name === worker && pod.crashedBetween(from, to));
     this.#gather('one run per key', oneRunAtATime(history));

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { parsePath } from '../libs/history/field-path.ts';
+import { parsePath } from '../libs/engine/fields/field-path.ts';
 import type { TypedObject } from '../libs/history/object-names.ts';
 import { parsePoint, parseTime } from '../libs/history/points.ts';
 import { UserError } from '../libs/shared/process/errors.ts';

@@ -5,6 +5,7 @@ import { groupKindOf, keyOf } from '../libs/shared/kube/objects.ts';
 import type { CallRecord, Cause, RunRecord } from '../libs/shared/log/results.ts';
 import { truncate } from '../libs/shared/process/errors.ts';
 import { formatDuration } from '../libs/shared/process/units.ts';
+import { describeSlowing } from './loops.ts';
 import { clockOf, describeDeeds, outcomeStyle, shortId } from './phrases.ts';
 import { styled, type Span, type Terminal } from './terminal.ts';
 
@@ -54,7 +55,7 @@ export function printRuns({ runs, total, versions }: RunList, out: Terminal, not
     briefCause(run),
     formatDuration(run.durationMs),
     styled(outcomeStyle(run.outcome), run.outcome.result),
-    truncate([describeDeeds(run), run.outcome.error].filter(Boolean).join('; '), 120),
+    truncate([describeDeeds(run), run.loop && 'slowed', run.outcome.error].filter(Boolean).join('; '), 120),
   ]);
   out.table(['RUN', 'STARTED', 'CONTROLLER', 'VERSION', 'KEY', 'CAUSE', 'TOOK', 'OUTCOME', 'DID'], rows);
   const changed = [...new Set(successors.map(({ controller }) => controller))];
@@ -137,6 +138,7 @@ export function printRun(run: RunRecord, extent: Extent, out: Terminal): void {
     'Logs',
     run.logs.map(({ level, message, fields }) => [`${level.padEnd(5)} ${message} `, styled('dim', excerpt(fields))]),
   );
+  section('Loop', run.loop ? [[styled('yellow', describeSlowing(run.loop))]] : []);
   section('Withheld', run.withheld ? [[WITHHELD[run.withheld]]] : []);
   section('Outcome', [[styled(outcomeStyle(outcome), outcome.result), outcome.error ? `: ${outcome.error}` : '']]);
 }

@@ -3,6 +3,7 @@ import type { LogConnection } from '../libs/shared/log/connection.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
 import { sleep } from '../libs/shared/process/tasks.ts';
 import { formatDuration, formatSize } from '../libs/shared/process/units.ts';
+import { printSlowed } from './loops.ts';
 import { printPauses } from './pause-status.ts';
 import { styled, type Span, type Style, type Terminal } from './terminal.ts';
 
@@ -112,6 +113,7 @@ function printText(status: InstanceStatus, out: Terminal): void {
     ['ROLLOUT', 'VERSION', 'PARTITIONS', 'WORKERS'],
     controllers.flatMap((each) => rolloutRows(each, status)),
   );
+  printSlowed(status, out);
   section(
     ['FAILING KEY', 'CONTROLLER', 'ATTEMPTS', 'RETRY', 'ERROR'],
     failing

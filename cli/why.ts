@@ -5,6 +5,7 @@ import { truncate } from '../libs/shared/process/errors.ts';
 import { formatDuration } from '../libs/shared/process/units.ts';
 import { shellQuote } from '../sandbox/shell-quote.ts';
 import { CERTAINTY_STYLES, CHANGE_WORDS, fieldLines, remarkOn, runSpans, stampSpan, writerSpans } from './changes.ts';
+import { describeFight, describeSlowing } from './loops.ts';
 import { CHANGE_STYLES, clockOf } from './phrases.ts';
 import { styled, type Span, type Terminal } from './terminal.ts';
 
@@ -81,7 +82,8 @@ function otherCauseSpans(links: Link[]): Span[] {
 
 function detailsOf(link: Link): Span[][] {
   const isChange = link.type === 'change' || link.type === 'deletion-request';
-  const error = runOf(link)?.outcome.error;
+  const { outcome, loop } = runOf(link) ?? {};
+  const error = outcome?.error;
   const remarks = [
     isChange ? link.note : undefined,
     link.type === 'write' ? remarkOn(link) : undefined,
@@ -92,6 +94,7 @@ function detailsOf(link: Link): Span[][] {
     // All of a new object's fields are new, so a few of them would say nothing.
     ...(link.type === 'change' && link.change === 'modified' ? fieldLines(link, LINK_FIELDS) : []),
     ...(error ? [[styled('red', truncate(error, 200))]] : []),
+    ...(loop ? [[styled('yellow', describeSlowing(loop))]] : []),
     ...remarks.flatMap((remark) => (remark ? [[styled('dim', remark)]] : [])),
     ...others.map(otherCauseSpans),
     ...(moreCauses > 0 ? [[styled('dim', `and by ${moreCauses} more`)]] : []),
@@ -132,7 +135,7 @@ function commandFor({ kind, key }: Change): string {
 }
 
 export function printExplanation(explanation: Explanation, out: Terminal): void {
-  const { kind, key, subject, field, links, leads } = explanation;
+  const { kind, key, subject, field, links, leads, fight } = explanation;
   const ago = styled('dim', ` (${formatDuration(Date.now() - Date.parse(subject.time))} ago)`);
   if (subject.change === 'written') {
     out.line(
@@ -156,6 +159,7 @@ export function printExplanation(explanation: Explanation, out: Terminal): void 
     for (const line of detailsOf(link)) out.line(MARGIN, '  ', ...line);
   }
   out.line();
+  if (fight) out.line(styled('red', `Fight: ${describeFight(fight)}.`));
   for (const link of links) {
     if (link.type === 'repeat' && link.pattern === 'loop') out.line(styled('red', `Loop: ${describeLoop(link)}.`));
   }

@@ -149,6 +149,13 @@ controllers:
     summary: A controller has failing keys.
     description: '{{ $labels.controller }} has {{ $value }} failing. "tidelog status" lists them with their errors.'
 
+  - alert: TidelogKeysInLoop
+    expr: sum by (controller) (tidelog_slowed_keys{$release}) > 0
+    for: 5m
+    severity: warning
+    summary: A controller keeps rewriting the same objects.
+    description: '{{ $labels.controller }} has {{ $value }} slowed. "tidelog status" names the fields and the other writers.'
+
   - alert: TidelogRunRecordsLost
     expr: increase(tidelog_run_records_lost_total{$release}[5m]) > 0
     for: 10m

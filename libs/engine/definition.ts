@@ -82,6 +82,7 @@ export class ControllerDefinition {
   /** The partition of a key. */
   readonly partitionOf: (key: string) => number;
   readonly runOnEchoes: boolean;
+  readonly allowLoops: boolean;
   readonly retiredFinalizers: readonly string[];
   readonly writeBudget: Budget | undefined;
   readonly deleteBudget: Budget | undefined;
@@ -115,6 +116,7 @@ export class ControllerDefinition {
     this.isSharded = this.#checkSharding(options);
     this.partitionOf = this.isSharded ? slotOf : partitionOf;
     this.runOnEchoes = options.runOnEchoes ?? false;
+    this.allowLoops = options.allowLoops ?? false;
     this.retiredFinalizers = options.retiredFinalizers ?? [];
     this.writeBudget = this.#budget('writeBudget', options.writeBudget);
     this.deleteBudget = this.#budget('deleteBudget', options.deleteBudget);

@@ -1,7 +1,7 @@
+import type { Step } from '../engine/fields/field-diff.ts';
 import type { KindName } from '../shared/kube/objects.ts';
 import { UserError } from '../shared/process/errors.ts';
 import type { Archive, Extent } from './archive.ts';
-import type { Step } from './field-diff.ts';
 import { findObject, whyNoVersions, type TypedObject } from './object-names.ts';
 import { RunSearch } from './run-search.ts';
 import { describeBreak, isExact, refuseHiddenField, touchingField, Versions, type Version } from './versions.ts';

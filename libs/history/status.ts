@@ -2,6 +2,7 @@ import { Bucket, type Entry } from '../shared/log/bucket.ts';
 import type { LogConnection } from '../shared/log/connection.ts';
 import { latestStateMarkers, type SourceState } from '../shared/log/events.ts';
 import { decodeRecord, millisecondsOf } from '../shared/log/format.ts';
+import type { SlowedKey } from '../shared/log/loops.ts';
 import {
   assignmentKey,
   HORIZON_KEY,
@@ -56,6 +57,7 @@ export interface ControllerStatus {
   partitions: Record<string, number>;
   unowned: number;
   timers: number;
+  slowedKeys: number;
   problems: string[];
 }
 
@@ -78,6 +80,8 @@ export interface InstanceStatus {
   sources: SourceStatus[];
   controllers: ControllerStatus[];
   failing: FailingKey[];
+  /** Each worker names only the first few of each controller. */
+  slowed: (SlowedKey & { controller: string })[];
   pauses: PauseStatus[];
   /** What keeps a pause from reaching every worker. */
   pauseProblems: string[];
@@ -151,9 +155,17 @@ function controllersOf(entries: Map<string, Entry>, live: Member[], timers: Map<
       partitions,
       unowned: Math.max(0, PARTITIONS - owned.length),
       timers: timers.get(name) ?? 0,
+      slowedKeys: own.reduce((sum, { slowed }) => sum + (slowed?.count ?? 0), 0),
       problems: [...new Set(own.flatMap(({ problem }) => problem ?? []))],
     };
   });
+}
+
+function slowedAmong(live: Member[]): InstanceStatus['slowed'] {
+  return live
+    .flatMap(({ heartbeat }) => heartbeat.controllers)
+    .flatMap(({ name, slowed }) => slowed?.keys.map((each) => ({ controller: name, ...each })) ?? [])
+    .sort((a, b) => a.object.localeCompare(b.object) || a.controller.localeCompare(b.controller));
 }
 
 async function readRequeues(
@@ -219,6 +231,7 @@ export async function readStatus(log: LogConnection, signal: AbortSignal): Promi
     sources: byName(await sourcesOf(log, live, signal)),
     controllers: byName(controllersOf(entries, live, timers)),
     failing,
+    slowed: slowedAmong(live),
     ...pausesIn(
       live.map(({ heartbeat }) => heartbeat),
       events.now,

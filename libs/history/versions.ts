@@ -1,12 +1,13 @@
+import { contentOf } from '../engine/fields/content.ts';
+import type { FieldChange, Step } from '../engine/fields/field-diff.ts';
+import { changesAt } from '../engine/fields/field-path.ts';
+import { latestWriters, ownersOf, writersBetween, type Manager } from '../engine/fields/managers.ts';
 import type { KindName, StoredObject } from '../shared/kube/objects.ts';
 import { isSecretKind } from '../shared/kube/redaction.ts';
 import type { SourceState } from '../shared/log/events.ts';
 import { millisecondsOf } from '../shared/log/format.ts';
 import { UserError } from '../shared/process/errors.ts';
 import type { Archive, Extent, RecordedEvent } from './archive.ts';
-import type { FieldChange, Step } from './field-diff.ts';
-import { changesAt } from './field-path.ts';
-import { latestWriters, ownersOf, writersBetween, type Manager } from './managers.ts';
 import { describePosition } from './points.ts';
 
 /**
@@ -46,24 +47,6 @@ export interface SourceStatus {
   state: SourceState;
   cause: string | undefined;
   namespaced: boolean | undefined;
-}
-
-/** These change with every write, or name the object. */
-const BOOK_KEEPING = [
-  'name',
-  'namespace',
-  'uid',
-  'resourceVersion',
-  'generation',
-  'creationTimestamp',
-  'managedFields',
-];
-
-function contentOf(object: StoredObject | undefined): object {
-  if (!object) return { metadata: {} };
-  const { apiVersion: _apiVersion, kind: _kind, metadata, ...rest } = object;
-  const kept = Object.entries(metadata).filter(([name]) => !BOOK_KEEPING.includes(name));
-  return { ...rest, metadata: Object.fromEntries(kept) };
 }
 
 function timeOf({ time }: RecordedEvent): string {

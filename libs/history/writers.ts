@@ -1,15 +1,16 @@
+import type { Step } from '../engine/fields/field-diff.ts';
+import { stepInto } from '../engine/fields/field-path.ts';
+import { OUR_MANAGERS } from '../engine/fields/managers.ts';
 import { isPlainObject } from '../engine/json.ts';
 import { pointerStep } from '../policy/pointer.ts';
 import { writtenBy, type CallRecord, type RunRecord, type Verb, type Written } from '../shared/log/results.ts';
 import type { Extent } from './archive.ts';
-import type { Step } from './field-diff.ts';
-import { stepInto } from './field-path.ts';
 import type { RunSearch } from './run-search.ts';
 import type { Version } from './versions.ts';
 
 export type RunSummary = Pick<
   RunRecord,
-  'id' | 'controller' | 'codeVersion' | 'key' | 'worker' | 'startedAt' | 'attempt' | 'outcome'
+  'id' | 'controller' | 'codeVersion' | 'key' | 'worker' | 'startedAt' | 'attempt' | 'outcome' | 'loop'
 >;
 
 export type Writer =
@@ -23,13 +24,12 @@ export interface Attribution {
   record?: RunRecord | undefined;
 }
 
-const OUR_MANAGERS = 'tidelog.dev/';
 /** A run that began this long after a version was recorded did not write it, however wrong its clock. */
 const CLOCK_SKEW_MS = 300_000;
 
 export function summaryOf(run: RunSummary): RunSummary {
-  const { id, controller, codeVersion, key, worker, startedAt, attempt, outcome } = run;
-  return { id, controller, codeVersion, key, worker, startedAt, attempt, outcome };
+  const { id, controller, codeVersion, key, worker, startedAt, attempt, outcome, loop } = run;
+  return { id, controller, codeVersion, key, worker, startedAt, attempt, outcome, loop };
 }
 
 function isGone({ change }: Version): boolean {
@@ -98,7 +98,7 @@ function unrecordedRun(manager: string, { controllers }: Extent): string | undef
   const controller = manager.slice(OUR_MANAGERS.length);
   if (controllers && !controllers.includes(controller))
     return `This bundle has only the runs of ${controllers.join(', ')}.`;
-  return "That name is Tidelog's, but no run has a record of the write: it was made outside a run, or the run has not ended, was killed, or is older than the records.";
+  return "That name is Tidelog's, but no run has a record of the write: it was made outside a run, or the run has not ended, was killed, or its record was dropped.";
 }
 
 function whyNobody(version: Version, { controllers }: Extent): string {

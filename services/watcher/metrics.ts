@@ -11,6 +11,7 @@ export interface WatcherMetrics {
   lists: Counter<'source'>;
   commitSeconds: Histogram;
   compacted: Counter;
+  trimmed: Counter<'controller'>;
   streamBytes: Gauge<'stream'>;
   streamLimitBytes: Gauge<'stream'>;
 }
@@ -68,6 +69,12 @@ export function watcherMetrics(registry: Registry, readings: () => SourceReading
     compacted: new Counter({
       name: 'tidelog_compacted_messages_total',
       help: 'Messages removed from EVENTS.',
+      registers,
+    }),
+    trimmed: new Counter({
+      name: 'tidelog_run_records_trimmed_total',
+      help: "Records removed from RESULTS to leave room for other controllers'.",
+      labelNames: ['controller'],
       registers,
     }),
     streamBytes: new Gauge({

@@ -12,6 +12,7 @@ import { serveForgetRequests } from './forget/requests.ts';
 import { measureStreams, type SourceReading } from './metrics.ts';
 import type { PauseRelay } from './pause-relay.ts';
 import { keepRequeuesMerged } from './requeue-merger.ts';
+import { ResultShares } from './result-shares.ts';
 import { Term, type TermDependencies } from './term.ts';
 
 export type WatcherDependencies = Omit<TermDependencies, 'lastWanted' | 'onFull'> & { pauses: PauseRelay };
@@ -73,6 +74,10 @@ export class Watcher {
           (each) => restarting(each, logger, 'cannot measure the streams', () => measureStreams(log, metrics, each)),
           (each) => restarting(each, logger, 'compaction failed', () => this.#compactor.run(tenure, each)),
           (each) => restarting(each, logger, 'cannot merge requeues', () => keepRequeuesMerged(log, each)),
+          (each) =>
+            restarting(each, logger, 'cannot share out RESULTS', () =>
+              new ResultShares(log, metrics.trimmed).run(each),
+            ),
           (each) => serveForgetRequests({ log, logger, tenure }, each),
           (each) => this.#dependencies.pauses.run(each),
           (each) => this.#write(tenure, each),

@@ -193,6 +193,15 @@ export const ALERT_CASES: Record<string, AlertCase> = {
     labels: { controller: 'c' },
     says: 'c has 3 failing. "tidelog status" lists them with their errors.',
   },
+  TidelogKeysInLoop: {
+    firing: {
+      'tidelog_slowed_keys{pod="a",controller="c"}': always(1),
+      'tidelog_slowed_keys{pod="b",controller="c"}': always(1),
+    },
+    healthy: { 'tidelog_slowed_keys{controller="c"}': '0x37 5x2' },
+    labels: { controller: 'c' },
+    says: 'c has 2 slowed. "tidelog status" names the fields and the other writers.',
+  },
   TidelogRunRecordsLost: {
     firing: { 'tidelog_run_records_lost_total{pod="a"}': perMinute(1) },
     healthy: { 'tidelog_run_records_lost_total{pod="a"}': lately(0, 20) },

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished, test } from 'vitest';
 import { ResultPublisher } from '../../libs/engine/worker/result-publisher.ts';
-import { readRuns } from '../../libs/shared/log/results.ts';
+import { readRuns, type RunRecord } from '../../libs/shared/log/results.ts';
 import { startNats } from '../../sandbox/nats.ts';
 import { runOf } from '../history/archive-rig.ts';
 import { freshLog, MIB, silent, useSupervisor } from '../shared/nats.ts';
@@ -12,9 +12,11 @@ const nats = await startNats(await useSupervisor());
 async function publishing() {
   const log = await freshLog({ onTestFinished }, nats.url, { resultsSize: 16 * MIB });
   const registry = new Registry();
+  const publisher = new ResultPublisher(log, silent, registry);
   return {
-    publisher: new ResultPublisher(log, silent, registry),
-    stored: async () => (await readRuns(log, { controller: 'maps' }, log.link)).map(({ id }) => id),
+    publisher,
+    publish: (build: () => RunRecord, controller = 'maps') => publisher.publish(build, 0, controller),
+    stored: async (controller = 'maps') => (await readRuns(log, { controller }, log.link)).map(({ id }) => id),
     lost: async () => Number(/^tidelog_run_records_lost_total (\d+)/m.exec(await registry.metrics())?.[1]),
   };
 }
@@ -22,32 +24,34 @@ async function publishing() {
 const idsTo = (length: number) => Array.from({ length }, (_, index) => String(index));
 
 test('records are stored in the order of their runs, although some are compressed first', async () => {
-  const { publisher, stored } = await publishing();
+  const { publish, stored } = await publishing();
   for (const id of idsTo(300)) {
     const message = 'x'.repeat(Number(id) % 3 === 0 ? 200_000 : 1);
-    publisher.publish(() => runOf({ id, logs: [{ level: 'info', message }] }));
+    publish(() => runOf({ id, logs: [{ level: 'info', message }] }));
     await setImmediate();
   }
   await expect.poll(stored).toEqual(idsTo(300));
 });
 
 test('a record that cannot be built or encoded is counted, and costs no other', async () => {
-  const { publisher, stored, lost } = await publishing();
-  publisher.publish(() => runOf({ id: '0' }));
-  publisher.publish(() => runOf({ id: 'no JSON', settings: { size: 1n } }));
-  publisher.publish(() => {
+  const { publisher, publish, stored, lost } = await publishing();
+  publish(() => runOf({ id: '0' }));
+  publish(() => runOf({ id: 'no JSON', settings: { size: 1n } }));
+  publish(() => {
     throw new Error('no record');
   });
-  publisher.publish(() => runOf({ id: '1' }));
+  publish(() => runOf({ id: '1' }));
   await publisher.flush();
   expect([await stored(), await lost()]).toEqual([['0', '1'], 2]);
 });
 
-test('records beyond a bounded backlog are counted as lost, until it has been stored', async () => {
-  const { publisher, stored, lost } = await publishing();
-  for (const id of idsTo(4100)) publisher.publish(() => runOf({ id }));
+test('records beyond a bounded backlog are counted as lost, until it has been stored, but not those of another controller', async () => {
+  const { publisher, publish, stored, lost } = await publishing();
+  for (const id of idsTo(4100)) publish(() => runOf({ id }));
+  publish(() => runOf({ id: 'spared', controller: 'quiet' }), 'quiet');
   await publisher.flush();
-  publisher.publish(() => runOf({ id: '4096' }));
+  publish(() => runOf({ id: '4096' }));
   await publisher.flush();
   expect([await stored(), await lost()]).toEqual([idsTo(4097), 4]);
+  expect(await stored('quiet')).toEqual(['spared']);
 });

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { fieldDiff, formatPath } from '../../libs/history/field-diff.ts';
-import { changesAt, parsePath, stepInto } from '../../libs/history/field-path.ts';
+import { fieldDiff, formatPath } from '../../libs/engine/fields/field-diff.ts';
+import { changesAt, parsePath, stepInto } from '../../libs/engine/fields/field-path.ts';
 
 const SEEDED = { seed: 5, numRuns: 1000 };
 const word = fc.constantFrom('a', 'b', 'name', 'x.y', '__proto__');

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
+import { parsePath } from '../../libs/engine/fields/field-path.ts';
 import type { Archive } from '../../libs/history/archive.ts';
-import { parsePath } from '../../libs/history/field-path.ts';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import { readHistory, type ObjectHistory } from '../../libs/history/object-history.ts';
 import { explain } from '../../libs/history/why/explain.ts';

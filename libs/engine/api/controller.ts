@@ -106,6 +106,8 @@ export interface ControllerOptions<K extends Kind> extends TriggerOptions<K> {
   shardBy?: 'namespace' | undefined;
   /** Whether the controller's own status and add-finalizer writes wake the key. By default they do not. */
   runOnEchoes?: boolean | undefined;
+  /** Lets a key rewrite one object again and again at full speed. By default a key in a loop or a fight is slowed. */
+  allowLoops?: boolean | undefined;
   /** Finalizers of handlers that no longer exist. They are taken off every object that has them. */
   retiredFinalizers?: readonly string[] | undefined;
   /** Writes beyond this wait their turn. By default 300,000 a minute. */

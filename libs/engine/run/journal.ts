@@ -1,7 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import { freeze } from 'immer';
 import { ApiError } from '../../shared/kube/errors.ts';
-import { keyOf, type KindName, type StoredMeta } from '../../shared/kube/objects.ts';
+import { keyOf, type KindName, type StoredMeta, type StoredObject } from '../../shared/kube/objects.ts';
 import { isSecretKind } from '../../shared/kube/redaction.ts';
 import { isWrite, type CallRecord, type EffectRecord, type LogLine, type RunRecord } from '../../shared/log/results.ts';
 import { messageOf } from '../../shared/process/errors.ts';
@@ -18,6 +18,9 @@ export interface Write {
   labels: Record<string, string> | undefined;
   echoOf: string | undefined;
 }
+
+/** Hears of each write as it is answered. The answer to a deletion, or of a subresource, may be of another kind. */
+export type WriteListener = (write: Write, call: ApiCall, answer: StoredObject) => void;
 
 interface Answered {
   kind?: string;
@@ -88,6 +91,7 @@ function recordOf({ summary, contents }: Entry, hasTurns: boolean): CallRecord {
 export class Journal {
   readonly writes: Write[] = [];
   withheld: RunRecord['withheld'];
+  onWrite: WriteListener | undefined;
   readonly #entries: Entry[] = [];
   #effects: EffectRecord[] = [];
   #logs: LogLine[] = [];
@@ -202,6 +206,7 @@ export class Journal {
     }
     for (const write of writesOf(call, answered)) {
       this.writes.push(write);
+      this.onWrite?.(write, call, answered as StoredObject);
       if (write.uid === this.#ownUid && answered.metadata?.uid) this.#saved = answered;
       entry.summary.wrote = { uid: write.uid, resourceVersion: write.resourceVersion };
     }

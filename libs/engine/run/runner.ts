@@ -16,7 +16,7 @@ import type { ControllerDefinition } from '../definition.ts';
 import type { AmbientRun } from './ambient.ts';
 import { runChain } from './chain.ts';
 import { describeError, framesOf, isCrash, outcomeOf, type HandlerFailure } from './failures.ts';
-import type { Write } from './journal.ts';
+import type { Write, WriteListener } from './journal.ts';
 import { cleanupFailure, RunContext, type Cleanup, type AskedRequeue, type RunInputs } from './run-context.ts';
 
 export interface RunRequest {
@@ -28,6 +28,7 @@ export interface RunRequest {
   snapshot: Snapshot;
   position: RunRecord['snapshot'];
   worker: string;
+  onWrite?: WriteListener | undefined;
   /** Aborts when the worker may no longer run the key. */
   signal: AbortSignal;
   assertOwned: () => void;
@@ -165,6 +166,7 @@ export async function performRun(
     signal,
     admit,
   });
+  context.journal.onWrite = request.onWrite;
   const chain = ambient.run({ logger, context }, () => runChain(definition, key, object, context));
   const failures = await Promise.race([chain, interrupted]);
   const { cleanup } = context;

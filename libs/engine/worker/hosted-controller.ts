@@ -78,6 +78,7 @@ export class HostedController {
       mode: definition.everyReplica ? 'everyReplica' : definition.isSharded ? 'sharded' : 'partitioned',
       version: definition.code.version,
       isNamespaced: this.inputs.isNamespaced,
+      slowed: this.shift?.loops.slowed,
       available: this.#loaded && !this.#leaving.signal.aborted,
       problem: this.#problem,
     };
@@ -106,6 +107,7 @@ export class HostedController {
       held: !this.inputs.usable || this.#dependencies.pauses?.isKnown === false,
       depth,
       failingKeys: this.#current?.shift.failures.length ?? 0,
+      slowed: this.shift?.loops.slowed,
       runningSeconds: runningSince.map((since) => (performance.now() - since) / 1000),
     };
   }

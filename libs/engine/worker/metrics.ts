@@ -1,4 +1,5 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, type Registry } from 'prom-client';
+import type { ControllerReport } from '../../shared/log/members.ts';
 import type { Outcome } from '../../shared/log/results.ts';
 import type { LogCache } from '../cache/log-cache.ts';
 import type { RunResult } from '../run/runner.ts';
@@ -17,6 +18,7 @@ export interface ControllerReading {
   held: boolean;
   depth: number;
   failingKeys: number;
+  slowed: ControllerReport['slowed'];
   /** For each run in progress. */
   runningSeconds: number[];
 }
@@ -50,6 +52,7 @@ const GAUGES: [name: string, help: string, read: (reading: ControllerReading) =>
   ['tidelog_partitions_owned', 'Partitions that this worker owns, of 64.', (each) => each.partitions],
   ['tidelog_controller_held', '1 while the controller waits for a source.', (each) => Number(each.held)],
   ['tidelog_failing_keys', 'Keys of this worker whose last run failed.', (each) => each.failingKeys],
+  ['tidelog_slowed_keys', 'Keys of this worker that are slowed for a loop.', (each) => each.slowed?.count ?? 0],
 ];
 
 /** The labels that controller-runtime gives a metric of this name, so that its dashboards and alerts carry over. */
@@ -86,6 +89,21 @@ export function workerMetrics(
       },
     });
   }
+  const loops: Gauge = new Gauge({
+    ...described(
+      'tidelog_loop_info',
+      '1 for what the keys that have been slowed longest keep rewriting.',
+      'kind',
+      'field',
+      'rival',
+    ),
+    collect: () => {
+      loops.reset();
+      for (const { controller, slowed } of readings())
+        for (const { kind, fields, rivals } of slowed?.keys ?? [])
+          loops.set({ controller, kind, field: fields[0] ?? '', rival: rivals[0] ?? '' }, 1);
+    },
+  });
   const lag: Gauge = new Gauge({
     name: 'tidelog_cache_lag_seconds',
     help: 'How far the cache is behind the log.',

@@ -5,12 +5,15 @@ import { encodeRun, resultSubject, type RunRecord } from '../../shared/log/resul
 import { messageOf } from '../../shared/process/errors.ts';
 import { HEAP_BYTES } from '../../shared/process/heap.ts';
 import type { Logger } from '../../shared/process/logger.ts';
+import { ResultRoom } from './result-room.ts';
 
 const LARGEST_RECORD_BYTES = 2 * 2 ** 20;
 /** More than this is not worth compressing to see whether it fits. */
 const LARGEST_TEXT_BYTES = 24 * 2 ** 20;
 const HEADER_ALLOWANCE_BYTES = 256;
 const MOST_UNSTORED = 4096;
+/** Each controller may have this many waiting, even if another has filled the backlog. */
+const RESERVED_UNSTORED = 128;
 /** While this much waits to be stored, only small records keep their contents. */
 const MOST_UNSTORED_BYTES = HEAP_BYTES / 16;
 const SMALL_RECORD_BYTES = 16 * 2 ** 10;
@@ -40,10 +43,12 @@ export class ResultPublisher {
   readonly #log: LogConnection;
   readonly #logger: Logger;
   readonly #lost: Counter;
+  readonly #room: ResultRoom;
   readonly #waiting: RunRecord[] = [];
   readonly #batches = new Set<Promise<unknown>>();
   #waitingBytes = 0;
   #unstored = 0;
+  readonly #unstoredByController = new Map<string, number>();
   #unstoredBytes = 0;
   #isBusy = false;
   #lastSent: Promise<unknown> = Promise.resolve();
@@ -52,6 +57,7 @@ export class ResultPublisher {
   constructor(log: LogConnection, logger: Logger, registry: Registry) {
     this.#log = log;
     this.#logger = logger;
+    this.#room = new ResultRoom(log);
     this.#lost = new Counter({
       name: 'tidelog_run_records_lost_total',
       help: 'Run records that could not be stored.',
@@ -60,16 +66,17 @@ export class ResultPublisher {
   }
 
   /** `bytes` is about the size of the record. */
-  publish(build: () => RunRecord, bytes: number): void {
+  publish(build: () => RunRecord, bytes: number, controller: string): void {
     if (this.#log.link.aborted) return this.#countLoss('NATS is away');
-    if (this.#unstored >= MOST_UNSTORED) return this.#countLoss('NATS is not keeping up');
+    if (this.#unstored >= MOST_UNSTORED && (this.#unstoredByController.get(controller) ?? 0) >= RESERVED_UNSTORED)
+      return this.#countLoss('NATS is not keeping up');
     const fits = bytes <= (this.#unstoredBytes < MOST_UNSTORED_BYTES ? LARGEST_TEXT_BYTES : SMALL_RECORD_BYTES);
     try {
       this.#waiting.push(fits ? build() : withoutContents(build()));
     } catch (error) {
       return this.#countLoss(messageOf(error));
     }
-    this.#unstored++;
+    this.#countUnstored(controller, 1);
     if (fits) {
       this.#waitingBytes += bytes;
       this.#unstoredBytes += bytes;
@@ -101,7 +108,7 @@ export class ResultPublisher {
     const batch = sent
       .then((answers) => Promise.all(answers))
       .finally(() => {
-        this.#unstored -= records.length;
+        for (const { controller } of records) this.#countUnstored(controller, -1);
         this.#unstoredBytes -= bytes;
         this.#batches.delete(batch);
       });
@@ -113,11 +120,13 @@ export class ResultPublisher {
   async #send(records: RunRecord[]): Promise<Promise<unknown>[]> {
     const lose = (error: unknown): void => this.#countLoss(messageOf(error));
     const encoded = await Promise.all(records.map((record) => this.#encode(record).catch(lose)));
-    return encoded
-      .filter((message) => message !== undefined)
-      .map((message) =>
-        this.#log.jetstream.publish(message.subject, message.data, { headers: message.headers }).catch(lose),
-      );
+    const answers: Promise<unknown>[] = [];
+    for (const { subject, data, headers } of encoded.filter((message) => message !== undefined)) {
+      answers.push(this.#log.jetstream.publish(subject, data, { headers }).catch(lose));
+      const room = this.#room.after(subject, subject.length + data.length);
+      if (room) await room;
+    }
+    return answers;
   }
 
   async #encode(record: RunRecord): Promise<Awaited<ReturnType<typeof encodeRun>> & { subject: string }> {
@@ -125,6 +134,13 @@ export class ResultPublisher {
     const whole = await encodeRun(record);
     const { data, headers } = whole.data.length <= limit ? whole : await encodeRun(withoutContents(record));
     return { subject: resultSubject(this.#log.names, record), data, headers };
+  }
+
+  #countUnstored(controller: string, change: number): void {
+    this.#unstored += change;
+    const own = (this.#unstoredByController.get(controller) ?? 0) + change;
+    if (own === 0) this.#unstoredByController.delete(controller);
+    else this.#unstoredByController.set(controller, own);
   }
 
   #countLoss(cause: string): void {

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { LogConnection } from '../../shared/log/connection.ts';
+import type { Loop } from '../../shared/log/loops.ts';
 import type { Requeue } from '../../shared/log/requeues.ts';
 import type { Cause, Outcome } from '../../shared/log/results.ts';
 import type { Logger } from '../../shared/process/logger.ts';
@@ -10,6 +11,7 @@ import { ShiftPauses } from '../brakes/shift-pauses.ts';
 import type { LogCache } from '../cache/log-cache.ts';
 import type { Snapshot } from '../cache/snapshot.ts';
 import type { ControllerDefinition } from '../definition.ts';
+import { LoopBrake } from '../loops/loop-brake.ts';
 import type { Runner, RunResult } from '../run/runner.ts';
 import type { ControllerInputs } from './controller-inputs.ts';
 import type { EventRecorder } from './event-recorder.ts';
@@ -46,6 +48,7 @@ const STARTING_MS = 10;
  * the log, so the answer to any trouble is to end it and begin another: load the requeues, catch up, sweep.
  */
 export class Shift {
+  readonly loops: LoopBrake;
   readonly #dependencies: ShiftDependencies;
   /** Throws once the worker has lost its lease. */
   readonly #assertHeld: () => void;
@@ -71,6 +74,7 @@ export class Shift {
     this.#dependencies = dependencies;
     this.#assertHeld = assertHeld;
     this.#scope = scope;
+    this.loops = new LoopBrake(dependencies);
     this.#partitionOf = definition.partitionOf;
     this.#pauses = new ShiftPauses(dependencies, this.#queue, this.#changes);
     const Store = definition.everyReplica ? ReplicaRequeues : RequeueStore;
@@ -89,6 +93,7 @@ export class Shift {
     const sweeps = this.#arriving.size + this.#unswept.size + this.#sweeping.size > 0 ? ['a sweep is due'] : [];
     const busy = busyKeys.map((key) => {
       if (this.#debouncing.has(key)) return `${key} is waiting for more changes`;
+      if (this.loops.isWaiting(key)) return `${key} is slowed, since it keeps rewriting an object`;
       return `${key} is ${this.#running.has(key) ? 'running' : 'waiting for its writes to reach the cache'}`;
     });
     return [...sweeps, ...busy, ...waitingKeys.map((key) => `${key} is waiting for a run`)];
@@ -127,6 +132,7 @@ export class Shift {
         (signal) => this.#dispatch(signal),
         (signal) => this.#sweep(signal),
         (signal) => this.#resync(signal),
+        (signal) => this.loops.tend(signal),
         steer,
       ]);
     } catch (error) {
@@ -164,6 +170,7 @@ export class Shift {
     for (const partition of partitions) this.#active.delete(partition);
     const isLeaving = (key: string): boolean => partitions.includes(this.#partitionOf(key));
     this.#queue.drop(isLeaving);
+    this.loops.forget(isLeaving);
     this.#requeues.leave(partitions);
     for (const key of this.#missedOwnWrites) if (isLeaving(key)) this.#missedOwnWrites.delete(key);
   }
@@ -263,6 +270,7 @@ export class Shift {
     };
     const { position } = cache;
     const inherited = this.#requeues.book.inherit(key);
+    const watched = this.loops.watch(key, causes, moreCauses);
     metrics.started(performance.now() - queuedAt);
     const result = await runner.run(definition, {
       key,
@@ -273,6 +281,7 @@ export class Shift {
       snapshot,
       position: inputs.positionOf(key),
       worker: workerName,
+      onWrite: watched.onWrite,
       signal,
       assertOwned,
       onBegin: (abort) => this.#pauses.running.set(key, abort),
@@ -280,6 +289,7 @@ export class Shift {
     this.#pauses.running.delete(key);
 
     this.#dependencies.ownWrites.note(key, result.writes);
+    const loop = watched.end(result);
     let { outcome } = result;
     try {
       assertOwned();
@@ -290,11 +300,16 @@ export class Shift {
       events.record(definition.name, result.events);
     } finally {
       metrics.ended(result, outcome);
-      results.publish(() => result.record(outcome), result.recordBytes);
+      results.publish(
+        () => Object.assign(result.record(outcome), loop && { loop }),
+        result.recordBytes,
+        definition.name,
+      );
     }
     this.#running.delete(key);
     this.#changes.notify();
-    await this.#finish(key, result.echoes);
+    // Not awaited, so that a key that is slowed does not keep its run in memory.
+    return this.#finish(key, result.echoes, loop);
   }
 
   #putBack(key: string, causes: Cause[], outcome: Outcome): Outcome {
@@ -303,7 +318,8 @@ export class Shift {
   }
 
   /** The key stays busy, but holds no slot, until its next run could see what this one wrote. */
-  async #finish(key: string, echoes?: RunResult['echoes']): Promise<void> {
+  async #finish(key: string, echoes?: RunResult['echoes'], loop?: Loop): Promise<void> {
+    if (loop) await this.loops.wait(key, loop, this.#scope.signal);
     const seen = await this.#dependencies.ownWrites.reachCache(key, this.#scope.signal);
     if (!seen && this.#active.has(this.#partitionOf(key))) this.#missedOwnWrites.add(key);
     this.#queue.finish(

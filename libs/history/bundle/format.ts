@@ -171,5 +171,15 @@ export const runSchema = z.object({
   events: z.array(z.object({ type: printed, reason: printed, message: printed, target })),
   logs: z.array(z.object({ level: z.string(), message: z.string() })),
   withheld: z.enum(['sensitive', 'size']).optional(),
+  loop: z
+    .object({
+      pattern: z.string(),
+      kind: z.string(),
+      object: z.string(),
+      fields: z.array(z.string()),
+      rivals: z.array(z.string()),
+      delayMs: z.number(),
+    })
+    .optional(),
   outcome: z.object({ result: z.string(), error: z.string().optional() }),
 });

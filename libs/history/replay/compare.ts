@@ -1,4 +1,5 @@
 import type { ApiCall } from '../../engine/client/call.ts';
+import { fieldDiff } from '../../engine/fields/field-diff.ts';
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
 import {
   REQUEUES_NOT_STORED,
@@ -9,7 +10,6 @@ import {
   type RequeueRecord,
   type RunRecord,
 } from '../../shared/log/results.ts';
-import { fieldDiff } from '../field-diff.ts';
 import type { Difference } from './verdict.ts';
 
 type Requests = Pick<RunRecord, 'requeues' | 'events'>;

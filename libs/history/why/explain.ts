@@ -1,14 +1,16 @@
+import { formatPath, type Step } from '../../engine/fields/field-diff.ts';
 import { groupKindOf, keyOf, splitKey, type KindName } from '../../shared/kube/objects.ts';
 import { isWrite, type CallRecord, type RunRecord } from '../../shared/log/results.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import type { Archive } from '../archive.ts';
-import { formatPath, type Step } from '../field-diff.ts';
 import { namesKind } from '../kind-names.ts';
 import { canProve, changeOf, type Change } from '../object-history.ts';
 import { findObject, keysOf, whyNoVersions, type FoundObject, type TypedObject } from '../object-names.ts';
 import { describePoint, describePosition, formatTime, resolvePoint, type Point } from '../points.ts';
+import { RunSearch } from '../run-search.ts';
 import { refuseHiddenField, touchingField, Versions, type Version } from '../versions.ts';
-import { ownerAsWriter, summaryOf } from '../writers.ts';
+import { findWriter, ownerAsWriter, summaryOf } from '../writers.ts';
+import { findFight } from './fights.ts';
 import type { Explanation, Link } from './links.ts';
 import { requestsDeletion, Tracer, type Stretch } from './tracer.ts';
 
@@ -97,7 +99,10 @@ async function explainUnrecorded(archive: Archive, typed: TypedObject, question:
     subject: { change: 'written', verb: call.verb, time: formatTime(run.startedAt) },
     links,
     leads: [],
-    notes: [problem, 'This is the last write that a run made to it. Anyone else may have changed it since.'],
+    notes: [
+      problem,
+      'This is the last write to it that has a record. Anyone else, or a run whose record was dropped, may have changed it since.',
+    ],
   };
 }
 
@@ -110,19 +115,25 @@ export async function explain(archive: Archive, typed: TypedObject, question: Qu
   if (!found) return explainUnrecorded(archive, typed, question);
   if (field) refuseHiddenField(found, field);
   const subject = await chooseVersion(found, question, archive, versions);
-  const tracer = new Tracer(archive, versions);
+  const search = new RunSearch(archive);
+  const tracer = new Tracer(archive, versions, search);
   const start: Stretch = canProve(subject, field)
     ? await tracer.writerOf(subject)
     : { links: [{ type: 'write', ...ownerAsWriter(subject) }] };
   const { links, version: origin } = await tracer.follow(start);
   const last = links.at(-1);
   const isUnexplained = last?.type === 'write' && last.certainty === 'unknown' && origin && isDeletion(origin);
+  const before = (await versions.of(found.source, found.key, field)).filter(
+    ({ sequence }) => sequence <= subject.sequence,
+  );
+  const fight = await findFight(before, async (version) => (await findWriter(version, search, extent)).writer);
   const { source: _source, ...object } = found;
   return {
     ...object,
     field: field && formatPath(field),
     subject: changeOf(subject, extent),
     links,
+    fight,
     leads: isUnexplained ? await leadsFor(origin, archive, versions) : [],
   };
 }

@@ -44,13 +44,27 @@ export interface RepeatLink {
 
 export type Link = WriteLink | CauseLink | RequestLink | RepeatLink;
 
+/** As sure as the writes that name it. */
+export type Party =
+  | { certainty: 'proven'; controller: string; key: string }
+  | { certainty: 'inferred'; manager: string }
+  | { certainty: 'unknown' };
+
+/** Writers that have been taking turns at the object, up to the change that is explained. */
+export interface Fight {
+  parties: Party[];
+  /** None, where it is created and deleted in turn. */
+  fields: string[];
+}
+
 export interface Explanation extends KindName {
   key: string;
   field?: string | undefined;
-  /** What is explained. For an object that is not recorded, it is the last write that a run made to it. */
+  /** What is explained. For an object that is not recorded, it is the last write to it that a run has a record of. */
   subject: Change | { change: 'written'; verb: Verb; time: string };
   /** From the subject back in time. Each explains the one before it. */
   links: Link[];
+  fight?: Fight | undefined;
   /** What was deleted just before a deletion that no run made. These are facts to look into, and not causes. */
   leads: Change[];
   notes: string[];

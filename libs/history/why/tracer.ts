@@ -52,8 +52,8 @@ export class Tracer {
   /** By controller and key, and then by id. */
   readonly #turns = new Map<string, Promise<Map<string, Turn>>>();
 
-  constructor(archive: Archive, versions: Versions) {
-    this.#search = new RunSearch(archive);
+  constructor(archive: Archive, versions: Versions, search: RunSearch = new RunSearch(archive)) {
+    this.#search = search;
     this.#archive = archive;
     this.#versions = versions;
   }
@@ -160,7 +160,7 @@ export class Tracer {
     const { controllers } = this.#archive.extent;
     const why = controllers
       ? `it is older than this bundle, or not of ${controllers.join(', ')}`
-      : 'it is too old, or was lost or erased';
+      : 'it was dropped, lost or erased';
     const cause = `${reason === 'enqueue' ? 'an' : 'a'} ${reason} from run ${id}`;
     return {
       links: [{ type: 'missing', certainty: 'unknown', cause, reason: `That run has no record here: ${why}.` }],

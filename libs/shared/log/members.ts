@@ -1,4 +1,5 @@
 import type { Position } from './format.ts';
+import type { SlowedKey } from './loops.ts';
 import { token } from './names.ts';
 import type { PauseReport } from './pauses.ts';
 import type { Source } from './sources.ts';
@@ -28,6 +29,8 @@ export interface ControllerReport {
   isNamespaced?: boolean | undefined;
   /** It has loaded its sources and is not leaving, so it takes a share of the partitions. */
   available: boolean;
+  /** How many of its keys are in a loop, if any, and the first few. */
+  slowed?: { count: number; keys: SlowedKey[] } | undefined;
   /** Why it is not running keys. */
   problem?: string | undefined;
 }

@@ -5,6 +5,7 @@ import type { FailureStatus } from '../kube/errors.ts';
 import type { KindName } from '../kube/objects.ts';
 import type { LogConnection } from './connection.ts';
 import { CorruptRecordError, decodeRecord, encodeRecord, type Position } from './format.ts';
+import type { Loop } from './loops.ts';
 import { token, type LogNames } from './names.ts';
 import { scan, type LogMessage } from './reader.ts';
 import type { Requeue } from './requeues.ts';
@@ -143,6 +144,8 @@ export interface RunRecord {
   events: EventRecord[];
   logs: LogLine[];
   outcome: Outcome;
+  /** The run was one round too many, so the key had to wait before its next. */
+  loop?: Loop | undefined;
   /** Why the record has only verbs, targets, status codes and the outcome. */
   withheld?: 'sensitive' | 'size' | undefined;
   /** How many calls were left out even of that. */
@@ -170,6 +173,10 @@ export function resultSubject(names: LogNames, run: Pick<RunRecord, 'controller'
   const uids = new Set(run.calls.flatMap(writtenBy).map(({ uid }) => uid));
   const [first = '_', second = '_'] = uids.size > 2 ? [MANY] : new Set([...uids].map(markOf));
   return names.subject('results', token(run.controller), token(run.key), first, second);
+}
+
+export function controllerTokenOf(subject: string): string {
+  return subject.split('.')[2] ?? '';
 }
 
 /** Between them they match each run that wrote the object once, and some other runs. One consumer cannot have them all. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isPlainObject } from '../engine/json.ts';
+import { isPlainObject } from '../json.ts';
 
 /** A field's name, a list's index, or the item of a list whose `field` has that `value`. */
 export type Step = string | number | { field: string; value: string };

@@ -1,5 +1,5 @@
-import { isPlainObject } from '../engine/json.ts';
-import { UserError } from '../shared/process/errors.ts';
+import { UserError } from '../../shared/process/errors.ts';
+import { isPlainObject } from '../json.ts';
 import { fieldDiff, formatPath, type FieldChange, type Step } from './field-diff.ts';
 
 const QUOTED = String.raw`"(?:[^"\\\p{Cc}]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*"|'[^']*'`;

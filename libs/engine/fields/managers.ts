@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ManagedFields, StoredObject } from '../shared/kube/objects.ts';
+import type { ManagedFields, StoredObject } from '../../shared/kube/objects.ts';
 import type { FieldChange, Step } from './field-diff.ts';
 import { stepInto } from './field-path.ts';
 
@@ -13,6 +13,9 @@ export interface Manager {
   /** When it last took or changed a field, to the second. */
   time: string | undefined;
 }
+
+/** How the names begin under which controllers write. */
+export const OUR_MANAGERS = 'tidelog.dev/';
 
 /** The API server's own book-keeping. No writer has these names. */
 const NOBODY = ['before-first-apply', 'ancient-changes'];
