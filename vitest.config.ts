@@ -11,6 +11,7 @@ const LONG = [
   'test/admission/outages.test.ts',
   'test/shared/log.test.ts',
   'test/replay/busy-hour.test.ts',
+  'test/shadow/guide.test.ts',
 ];
 
 /** By `--mode`. The last two need more tools, or a cluster with a kubelet. */
