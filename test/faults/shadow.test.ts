@@ -9,10 +9,10 @@ import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance, type TestInstance } from '../support/instance.ts';
 import { folderWith } from '../tooling/helpers.ts';
 
-const cluster = await useCluster({ crds: false });
+const cluster = await useCluster();
 
 /** Its timer tells whether the shadow has rebuilt the very state that the run read. */
-async function counting(instance: TestInstance) {
+async function counting(instance: TestInstance, ...args: string[]) {
   const namespace = await cluster.namespace();
   const text = `export default (manager) => {
     const maps = manager.controller('count', ${JSON.stringify(ConfigMap)}, { namespace: '${namespace}' });
@@ -23,7 +23,7 @@ async function counting(instance: TestInstance) {
   };`;
   const module = join(folderWith({ 'count.mjs': text }), 'count.mjs');
   await instance.worker((await loadUserModule(module)).adders, { lease: '2s' }).ready();
-  const shadow = await startShadow(instance, module, ['--min-compared=0']);
+  const shadow = await startShadow(instance, module, ['--min-compared=0', ...args]);
   const put = (name: string, value: number) =>
     cluster.client.apply({ ...ConfigMap, metadata: { namespace, name }, data: { value: String(value) } });
   const isCompared = (name: string) =>
@@ -54,12 +54,18 @@ test('a shadow goes on after NATS is restarted, and after it is wiped', async ()
   expect(new Set(runs).size).toBe(runs.length);
 });
 
-test('a shadow that retention has overtaken counts what it missed, and invents no divergence', async () => {
+test('a shadow invents no divergence when production is paused, or when retention has overtaken it', async () => {
   const instance = await startInstance(cluster, WITH_READER);
   await instance.watcher({ retention: '3s' }).ready();
-  const { shadow, put, isCompared } = await counting(instance);
+  const { shadow, put, isCompared } = await counting(instance, '--wake-timeout=2s');
   await put('first', 1);
   await isCompared('first');
+
+  expect(await instance.cli('pause', 'count')).toMatchObject({ code: 0 });
+  await put('held', 2);
+  await expect.poll(() => shadow.logged('key is paused')).toHaveLength(1);
+  expect(await instance.cli('resume', 'count')).toMatchObject({ code: 0 });
+  await isCompared('held');
 
   shadow.child.kill('SIGSTOP');
   for (let value = 1; value <= 20; value++) await put(`map-${value % 3}`, value);

@@ -87,6 +87,10 @@ export class Findings {
     else this.#logger.info(fields, 'only the new code wakes this key');
   }
 
+  paused(controller: string, key: string): void {
+    this.#logger.debug({ controller, key }, 'key is paused, so it is not judged');
+  }
+
   /** For every run of production's, compared or not. */
   ran(record: RunRecord): void {
     const { controller, key, id: run } = record;

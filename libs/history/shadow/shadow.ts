@@ -73,7 +73,7 @@ export class Shadow {
     this.#log = log;
     this.#options = options;
     this.#setUps = new SetUps(code, namespace);
-    this.#wakes = new WakeWatch(code, this.#setUps.current, findings, wakeTimeoutMs);
+    this.#wakes = new WakeWatch(log, code, this.#setUps.current, findings, wakeTimeoutMs);
     this.#tail = new RunTail(log, sinceMs === undefined ? undefined : new Date(sinceMs), (count, untilMs) => {
       if (count > 0 && !this.#isClosed) findings.missed(count, 'RESULTS dropped them first');
       this.#wakes.giveUp(untilMs);
@@ -151,7 +151,7 @@ export class Shadow {
     if (this.#problem) logger.info({ controllers: [...this.#setUps.current.keys()] }, 'following the log');
     this.#problem = undefined;
     onFollowing();
-    const pause = async (): Promise<void> => {
+    const breathe = async (): Promise<void> => {
       await setImmediate();
       signal.throwIfAborted();
     };
@@ -160,13 +160,13 @@ export class Shadow {
       // In this order, so that whatever a run saw is before the end.
       const { now } = await this.#tail.extend();
       await state.extend();
-      await this.#workOffPage(state, now, pause);
+      await this.#workOffPage(state, now, breathe);
       for await (const page of this.#tail.pages()) {
         this.#page = page;
-        await this.#workOffPage(state, now, pause);
+        await this.#workOffPage(state, now, breathe);
       }
       await this.#advance(state, Infinity);
-      await this.#wakes.judge(state, now, pause);
+      await this.#wakes.judge(state, now, breathe);
       findings.lagMs = 0;
       this.#describeCode(state);
       this.#isClosed ||= isLast;
@@ -190,15 +190,15 @@ export class Shadow {
     });
   }
 
-  async #workOffPage(state: LiveState, nowMs: number, pause: () => Promise<void>): Promise<void> {
+  async #workOffPage(state: LiveState, nowMs: number, breathe: () => Promise<void>): Promise<void> {
     const last = this.#page.at(-1);
     while (this.#batch.length + this.#page.length > 0) {
       if (this.#batch.length === 0) this.#batch = this.#unpack(this.#page.splice(0, BATCH));
-      await this.#workOffBatch(state, pause);
+      await this.#workOffBatch(state, breathe);
     }
     if (!last) return;
     this.#options.findings.lagMs = Math.max(0, nowMs - millisecondsOf(last.time));
-    await this.#wakes.judge(state, millisecondsOf(last.time), pause);
+    await this.#wakes.judge(state, millisecondsOf(last.time), breathe);
   }
 
   #unpack(messages: LogMessage[]): StoredRun[] {
@@ -216,7 +216,7 @@ export class Shadow {
   }
 
   /** A run leaves the batch only as it starts, so that one which the state fails is still there for the next state. */
-  async #workOffBatch(state: LiveState, pause: () => Promise<void>): Promise<void> {
+  async #workOffBatch(state: LiveState, breathe: () => Promise<void>): Promise<void> {
     const running = new Set<Promise<void>>();
     try {
       for (let run; (run = this.#batch[0]);) {
@@ -227,7 +227,7 @@ export class Shadow {
           .catch((error: unknown) => this.#options.findings.missed(1, messageOf(error)))
           .finally(() => running.delete(task));
         running.add(task);
-        await pause();
+        await breathe();
         if (running.size >= RUNS_AT_ONCE) await Promise.race(running);
       }
     } finally {

@@ -1,6 +1,7 @@
 import type { StoreChange } from '../../engine/cache/source-store.ts';
 import { changeOf } from '../../engine/router.ts';
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
+import type { LogConnection } from '../../shared/log/connection.ts';
 import { millisecondsOf } from '../../shared/log/format.ts';
 import { writtenBy, type RunRecord } from '../../shared/log/results.ts';
 import type { RecordedEvent } from '../archive.ts';
@@ -10,6 +11,7 @@ import { tryKey } from '../replay/replay-events.ts';
 import type { Track } from '../replay/timeline.ts';
 import type { Findings } from './findings.ts';
 import type { LiveState } from './live-state.ts';
+import { readPauses, type PauseTest } from './paused.ts';
 import { Wakes } from './wakes.ts';
 
 const CHANGES = { create: 'added', update: 'modified', delete: 'deleted', generic: 'modified' } as const;
@@ -24,6 +26,7 @@ function possibleEchoesOf({ calls, kind, key }: RunRecord): string[] {
 
 /** Passes each change through the code's predicates and mappers, and tries the keys that production then leaves alone. */
 export class WakeWatch {
+  readonly #log: LogConnection;
   readonly #code: OfflineCode;
   readonly #controllers: ReadonlyMap<string, OfflineController>;
   readonly #findings: Findings;
@@ -32,11 +35,13 @@ export class WakeWatch {
   #deafUntilMs = 0;
 
   constructor(
+    log: LogConnection,
     code: OfflineCode,
     controllers: ReadonlyMap<string, OfflineController>,
     findings: Findings,
     timeoutMs: number,
   ) {
+    this.#log = log;
     this.#code = code;
     this.#controllers = controllers;
     this.#findings = findings;
@@ -78,17 +83,24 @@ export class WakeWatch {
   }
 
   /** Every run that was stored up to `nowMs` must have been told. */
-  async judge(state: LiveState, nowMs: number, pause: () => Promise<void>): Promise<void> {
+  async judge(state: LiveState, nowMs: number, breathe: () => Promise<void>): Promise<void> {
+    let isPaused: PauseTest | undefined;
     for (const [name, controller] of this.#controllers) {
       const wakes = this.#wakesOf(name);
       for (const [key, stirs] of wakes.takeOverdue(nowMs, this.#timeoutMs + controller.definition.debounceMs)) {
+        isPaused ??= await readPauses(this.#log);
+        if (isPaused(name, key)) {
+          wakes.dropped++;
+          this.#findings.paused(name, key);
+          continue;
+        }
         for (const stir of stirs) {
           const stageAt = (sequence: number): ReturnType<LiveState['stage']> =>
             state.stage(this.#code, controller, key, sequence);
           const staged = stageAt(stir.sequence) ?? stageAt(state.sequence);
           const position = { log: state.extent.end.log, sequence: stir.sequence, time: stir.time };
           if (staged) this.#findings.extraWake(name, await tryKey(key, position, staged), stir);
-          await pause();
+          await breathe();
         }
       }
     }
