@@ -9,7 +9,7 @@ const cluster = await useCluster();
 
 /** How many runs there are depends on the cluster's own ConfigMaps. None at all would still show. */
 function steadier(output: string) {
-  return steady(output.replaceAll(/\b[\da-f]{12}\b/g, 'VERSION'))
+  return steady(output.replaceAll(/(?<= )[\da-f]{12}\b/g, 'VERSION'))
     .replaceAll(/(?<=^expiry |TIME TIME )[1-9]\d*/gm, 'SOME')
     .replaceAll(/worker-\d/g, 'WORKER');
 }
