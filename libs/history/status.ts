@@ -93,10 +93,8 @@ function byName<T extends { name: string }>(items: T[]): T[] {
   return items.sort((a, b) => a.name.localeCompare(b.name));
 }
 
-export async function loadEntries(log: LogConnection, signal: AbortSignal): Promise<Map<string, Entry>> {
-  const entries = new Map<string, Entry>();
-  await new Bucket(log).load(signal, (entry) => entries.set(entry.key, entry));
-  return entries;
+export function loadEntries(log: LogConnection, signal: AbortSignal): Promise<Map<string, Entry>> {
+  return new Bucket(log).all(signal);
 }
 
 export function membersIn(entries: Map<string, Entry>, now: number): Member[] {

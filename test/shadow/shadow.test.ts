@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
+import { Bucket } from '../../libs/shared/log/bucket.ts';
 import { loadUserModule } from '../../services/reconcilers/user-module.ts';
 import { tidelog } from '../support/cli.ts';
 import { ConfigMap, unique, useCluster, type AuditEntry } from '../support/cluster.ts';
@@ -155,6 +156,20 @@ test('a slow run is compared on the state that it read, and too few comparisons 
   });
   expect(stderr).toContain('2 of 3 runs (66.6%) were compared, and --min-compared is 90%.');
   expect(code).toBe(2);
+});
+
+test('a key that is renewed while the bucket is being read is not missed', async () => {
+  const { log } = instance;
+  const bucket = new Bucket(log);
+  const revision = (await bucket.swap('renewed', 0, {})) ?? 0;
+  await bucket.swap('last', 0, {});
+  const { consumers } = log.manager;
+  const add = consumers.add.bind(consumers);
+  vi.spyOn(consumers, 'add').mockImplementationOnce(async (...args) => {
+    await bucket.swap('renewed', revision, { again: true });
+    return add(...args);
+  });
+  expect((await bucket.all(log.link)).get('renewed')?.value).toEqual({ again: true });
 });
 
 test.concurrent.for([

@@ -39,10 +39,10 @@ export class SetUps {
   async lastRuns(log: LogConnection, signal: AbortSignal): Promise<RunRecord[]> {
     const blank = await this.#code.controllersFor(this.#blank).catch(() => undefined);
     const names = new Set(blank?.keys());
-    await new Bucket(log).load(signal, ({ key, value }) => {
-      if (!key.startsWith(MEMBER_PREFIX)) return;
+    for (const { key, value } of (await new Bucket(log).all(signal)).values()) {
+      if (!key.startsWith(MEMBER_PREFIX)) continue;
       for (const { name } of (value as Heartbeat | undefined)?.controllers ?? []) names.add(name);
-    });
+    }
     const stream = log.names.stream('results');
     const messages = await Promise.all(
       [...names].map((name) => getMessage(log, stream, log.names.subject('results', token(name), '>'))),

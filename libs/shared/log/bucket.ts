@@ -55,7 +55,7 @@ export class Bucket {
     }
   }
 
-  /** Reports every key as it is now, and resolves with the revision to `follow` from. */
+  /** Resolves with the revision to `follow` from. A key that is written meanwhile may be reported only by `follow`. */
   load(signal: AbortSignal, onEntry: (entry: Entry) => void): Promise<number> {
     return scan(this.#log, {
       stream: bucketStream(this.#log),
@@ -64,6 +64,19 @@ export class Bucket {
       signal,
       onMessage: (message) => onEntry(this.#entryOf(message)),
     });
+  }
+
+  /** Every key, for a caller that will not follow. */
+  async all(signal: AbortSignal): Promise<Map<string, Entry>> {
+    const entries = new Map<string, Entry>();
+    await this.load(signal, (entry) => entries.set(entry.key, entry));
+    // A heartbeat that was renewed during the load has moved past its end.
+    const filter = { subjects_filter: `${this.#prefix}>` };
+    const { state } = await this.#log.manager.streams.info(bucketStream(this.#log), filter);
+    const keys = Object.keys(state.subjects ?? {}).map((subject) => subject.slice(this.#prefix.length));
+    for (const entry of await Promise.all(keys.filter((key) => !entries.has(key)).map((key) => this.get(key))))
+      if (entry) entries.set(entry.key, entry);
+    return entries;
   }
 
   follow(afterRevision: number, signal: AbortSignal, onEntry: (entry: Entry) => void): Promise<void> {
