@@ -70,6 +70,18 @@ describe('settled', () => {
   });
 });
 
+test('a paused key is settled with its work undone, and does it after resume', async () => {
+  const key = 'default/paused';
+  await sandbox.pause('puppet', { key });
+  await puppet('paused', { left: '1' });
+  await sandbox.settled();
+  expect([sandbox.isPaused('puppet', key), sandbox.isPaused('puppet')]).toEqual([true, false]);
+  expect(await sandbox.runs('puppet', key)).toEqual([]);
+  await sandbox.resume('puppet');
+  await sandbox.settled();
+  expect((await client.get(ConfigMap, key)).data).toEqual({ left: '0' });
+});
+
 describe('fireTimers', () => {
   test("moves that key's clock, and no other", async () => {
     const fired = await puppet('fired', { timer: 'yes' });
