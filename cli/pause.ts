@@ -90,13 +90,20 @@ export async function pause(
   if (reason !== undefined && reason.length > PAUSE_LIMITS.text)
     throw new UserError(`A reason has up to ${PAUSE_LIMITS.text} characters.`);
   await withTarget(settings, async (target) => {
-    const [by, early] = await Promise.all([target.store.whoAmI(), target.roster(CHECK_MS)]);
+    const [by, early, before] = await Promise.all([
+      target.store.whoAmI(),
+      target.roster(CHECK_MS),
+      // Storing the pause will say what is wrong.
+      target.store.read().catch(() => undefined),
+    ]);
     if (!force && typeof early !== 'string') checkScope(early, scope);
     const until = lastsMs === undefined ? undefined : new Date(Date.now() + lastsMs).toISOString();
     const state = await target.store.pause({ ...scope, by, reason, since: new Date().toISOString(), until });
     const late = !force && typeof early === 'string' ? await target.roster() : undefined;
+    // Taking the pause back would lift the controller's earlier ones too.
+    const isTheFirst = before?.pauses.every((each) => each.controller !== controller) ?? false;
     try {
-      if (typeof late === 'object') checkScope(late, scope);
+      if (typeof late === 'object' && isTheFirst) checkScope(late, scope);
     } catch (error) {
       await target.store.resume(scope);
       throw error;

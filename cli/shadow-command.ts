@@ -7,6 +7,7 @@ import {
   integer,
   onOrOff,
   resolveSettings,
+  variableOf,
   type SettingsOf,
   type SettingTable,
 } from '../libs/shared/process/settings.ts';
@@ -81,6 +82,10 @@ export function addShadow(command: Command, out: Terminal, notes: Terminal): () 
     // Whoever meant to start a shadow must not get a worker that writes.
     const stray = Object.keys(shadowSettings).find((name) => command.getOptionValue(name) !== undefined);
     if (stray) throw new UserError(`${flagOf(stray)} needs --shadow.`);
+    const { installNamespace, ...own } = shadowSettings;
+    const variables = Object.entries(own).map(([name, setting]) => variableOf(name, setting));
+    const strayVariable = variables.find((variable) => process.env[variable]);
+    if (strayVariable) throw new UserError(`${strayVariable} needs --shadow.`);
     return undefined;
   };
 }

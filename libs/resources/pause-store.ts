@@ -18,6 +18,12 @@ type Contents = Pick<PauseState, 'pauses' | 'resumed'>;
 
 export const NO_CRD = `the CRD ${PauseSet.crd.metadata.name} is not installed; upgrade the chart, or apply it from "tidelog crds"`;
 const MOST_ATTEMPTS = 20;
+/** Pauses of single keys must not stand in the way of an emergency stop. */
+const KEPT_FOR_CONTROLLERS = 20;
+
+function endOf({ until }: Pause): number {
+  return until === undefined ? Infinity : Date.parse(until);
+}
 
 export function isForbidden(error: unknown): boolean {
   return error instanceof ApiError && error.code === 403;
@@ -60,11 +66,11 @@ export class PauseStore {
     return this.#edit(signal, (state) => {
       if (roundOf(state, pause.controller) > round) return state;
       const others = state.pauses.filter((each) => !(covers(each, pause) && covers(pause, each)));
-      if (others.length < PAUSE_LIMITS.pauses) return { ...state, pauses: [...others, pause] };
-      // A full list must not stand in the way of an emergency stop.
-      const outside = others.filter((each) => !covers(pause, each));
+      const most = PAUSE_LIMITS.pauses - (covers(pause, { controller: pause.controller }) ? 0 : KEPT_FOR_CONTROLLERS);
+      if (others.length < most) return { ...state, pauses: [...others, pause] };
+      const outside = others.filter((each) => !(covers(pause, each) && endOf(each) <= endOf(pause)));
       if (outside.length < others.length) return { ...state, pauses: [...outside, pause] };
-      throw new UserError(`An instance can have ${PAUSE_LIMITS.pauses} pauses. Pause a namespace or a controller.`);
+      throw new UserError(`The instance has ${others.length} pauses. Resume some, or pause more keys with one.`);
     });
   }
 

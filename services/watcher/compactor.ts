@@ -105,7 +105,10 @@ export class Compactor {
       keepFinalsFromMs: state.now - TOMBSTONE_LIFE_MS,
       bases: await this.#bases(signal),
     });
-    await scan(await log.forBulk(signal), {
+    // NATS answers a connection's requests in turn, and a removal may have it rewrite a whole block.
+    const bulk = await log.forBulk(signal);
+    const { link } = bulk;
+    await scan(bulk, {
       stream,
       filter: log.names.subject('events', '>'),
       from: { sequence: 1 },
@@ -124,12 +127,12 @@ export class Compactor {
       const horizon: Horizon = { log: state.id, ...plan.horizon };
       if (!(await tenure.swap(HORIZON_KEY, stored, horizon))) throw new Error('another watcher moved the horizon');
     }
-    if ((await streamState(log, stream)).id !== state.id) throw new Error('EVENTS was replaced');
+    if ((await streamState(bulk, stream)).id !== state.id) throw new Error('EVENTS was replaced');
     for (const round of rounds) {
       await forEachLimited(round, REMOVALS_IN_FLIGHT, async (sequence) => {
-        signal.throwIfAborted();
+        for (const each of [signal, link]) each.throwIfAborted();
         tenure.assertHeld();
-        await deleteMessage(log, stream, sequence);
+        await deleteMessage(bulk, stream, sequence);
         metrics.compacted.inc();
       });
     }

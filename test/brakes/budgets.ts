@@ -2,6 +2,7 @@ import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'v
 import { chooseBudget, parseBudget } from '../../libs/engine/brakes/budgets.ts';
 import type { Manager, Run } from '../../libs/engine/index.ts';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
+import { freePort } from '../../sandbox/ports.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
 import { ConfigMap, Namespace, unique } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
@@ -101,6 +102,40 @@ export function testBudgets(instance: TestInstance) {
     await scene.put('go');
     await expect.poll(scene.runs).toMatchObject([{ outcome: { result: 'success' } }]);
     expect(await countMaps(cluster, other)).toBe(1);
+  });
+
+  test('retries of a delete that fails are charged once', async () => {
+    const scene = await newScene(instance);
+    const namespace = await cluster.namespace();
+    await createMaps(cluster, namespace, names(2));
+    // Nothing listens there, so the API server answers 500.
+    const webhook = await cluster.client.create({
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: 'ValidatingWebhookConfiguration',
+      metadata: { name: namespace },
+      webhooks: [
+        {
+          name: 'down.example.com',
+          admissionReviewVersions: ['v1'],
+          sideEffects: 'None',
+          clientConfig: { url: `https://127.0.0.1:${await freePort()}` },
+          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+          rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'], operations: ['DELETE'] }],
+        },
+      ],
+    });
+    const target = { ...ConfigMap, metadata: { namespace, name: 'map-0' } };
+    await expect.poll(() => cluster.client.delete(target, { dryRun: true }).catch(String)).toContain('webhook');
+    const define: Parameters<typeof scene.worker>[0] = (maps) =>
+      maps.onChange('delete', async (_key, _map, run) => {
+        for (const name of names(2)) await remove(run, namespace, name);
+      });
+    await scene.worker(define, { deleteBudget: hourly(2) });
+    await scene.put('go');
+    await expect.poll(async () => (await scene.runs()).length).toBeGreaterThan(4);
+    await cluster.client.delete(webhook);
+    await expect.poll(() => countMaps(cluster, namespace)).toBe(0);
+    expect(await stored(scene.controller)).toEqual([]);
   });
 
   test('a collection counts for its objects, and one that does not fit is left whole', async () => {

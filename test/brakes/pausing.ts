@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import type { Manager } from '../../libs/engine/index.ts';
+import { PauseStore } from '../../libs/resources/pause-store.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
 import { ConfigMap, Namespace } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
@@ -149,5 +150,15 @@ export function testPausing(instance: TestInstance) {
     expect((await stored(controller)).map(({ key = '' }) => key).sort()).toEqual(names(6));
     await resume({ controller });
     expect(await stored(controller)).toEqual([]);
+  });
+
+  test('pauses of keys leave room for an emergency stop, which drops none of them', async () => {
+    const controller = 'fussy';
+    const room = 80 - (await new PauseStore(cluster.transport, 'tidelog').read()).pauses.length;
+    for (const key of names(room)) await pause({ controller, key });
+    await expect(pause({ controller, key: 'one-more' })).rejects.toThrow('has 80 pauses');
+    await pause({ controller }, '2999-01-01T00:00:00.000Z');
+    expect(await stored(controller)).toHaveLength(room + 1);
+    await resume({ controller });
   });
 }

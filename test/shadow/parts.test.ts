@@ -6,6 +6,7 @@ import type { Difference } from '../../libs/history/replay/verdict.ts';
 import { ChangeGroups } from '../../libs/history/shadow/changes.ts';
 import { ExtraKeys } from '../../libs/history/shadow/extra-keys.ts';
 import { RecentPast } from '../../libs/history/shadow/recent-past.ts';
+import { shortfallOf, type ShadowSummary } from '../../libs/history/shadow/summary.ts';
 import { Wakes } from '../../libs/history/shadow/wakes.ts';
 import type { Cause, RunRecord } from '../../libs/shared/log/results.ts';
 import { sourceId } from '../../libs/shared/log/sources.ts';
@@ -111,4 +112,14 @@ test('differences are grouped without the names of objects, deletions first, in 
     { subject: 'patch Pod', field: '(others)', runs: 801, keys: ['c'] },
     { subject: 'patch Pod', field: 'spec.containers[*].image', runs: 2, keys: ['a', 'b'] },
   ]);
+});
+
+test.for([
+  { more: { lacking: ['Pod'] }, says: 'The log lacks Pod' },
+  { more: { controllers: [{ controller: 'new', same: 0, diverged: 0, notComparable: 1 }] }, says: 'No run of new' },
+])('many runs that are the same do not make up for this: $says', ({ more, says }) => {
+  const counts = { same: 99, diverged: 0, notComparable: 1, missed: 0 };
+  const summary = { ...counts, controllers: [], lacking: [], ...more } as unknown as ShadowSummary;
+  expect(shortfallOf(summary, { runs: 1, percent: 50 })).toContain(says);
+  expect(shortfallOf(summary, { runs: 1, percent: 0 })).toBeUndefined();
 });

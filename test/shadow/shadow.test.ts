@@ -181,3 +181,8 @@ test.concurrent.for([
   const result = await tidelog(['reconcilers', ...args], { NATS_URL: instance.nats.url });
   check(result).toMatchObject({ code, stderr: check.stringContaining(says) });
 });
+
+test("a shadow's variable without --shadow starts no worker", async () => {
+  const result = await tidelog(['reconcilers'], { NATS_URL: instance.nats.url, TIDELOG_MIN_RUNS: '5' });
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('TIDELOG_MIN_RUNS needs --shadow') });
+});

@@ -23,6 +23,10 @@ export function isDeletion({ verb, target }: ApiCall): boolean {
   return verb === 'delete' || verb === 'deletecollection' || (verb === 'create' && target.subresource === 'eviction');
 }
 
+function identityOf({ verb, target, query, body }: ApiCall): string {
+  return JSON.stringify([verb, target, query, body]);
+}
+
 function describeTarget({ verb, target }: ApiCall, count: number): string {
   const { namespace, name = '' } = target;
   if (verb !== 'deletecollection') return `${groupKindOf(target)} ${keyOf({ namespace, name })}`;
@@ -39,6 +43,8 @@ export class DeleteBudget {
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Objects that a finalizer or a grace period holds. Deleting one again deletes nothing more. */
   readonly #terminating = new Set<string>();
+  /** What failed calls were charged, in case they had deleted. Their retries pay only for more, or an outage would spend it all. */
+  readonly #prepaid = new Map<string, number>();
   /** Deletes queue here, so that a thousand which wait for one refund do not each ask NATS. */
   #line: Promise<unknown> = Promise.resolve();
 
@@ -50,7 +56,8 @@ export class DeleteBudget {
   }
 
   async send(call: ApiCall, caller: Caller, signal: AbortSignal): Promise<CallAnswer> {
-    const count = call.verb === 'deletecollection' ? await this.#sizeOf(call, caller) : 1;
+    const size = call.verb === 'deletecollection' ? await this.#sizeOf(call, caller) : Number(!this.#isRepeat(call));
+    const count = Math.max(0, size - (this.#prepaid.get(identityOf(call)) ?? 0));
     const begun = this.#line.then(async () => {
       const sending = this.#sendCharged(call, caller, await this.#charge(call, count, signal), signal);
       const settled = sending.catch(() => {}).finally(() => this.#inFlight.delete(settled));
@@ -81,19 +88,29 @@ export class DeleteBudget {
   /** A delete whose fate is unknown stays charged. So does one whose refund fails, which errs on the safe side too. */
   async #sendCharged(call: ApiCall, caller: Caller, charge: Charge, signal: AbortSignal): Promise<CallAnswer> {
     let deleted = signal.aborted ? 0 : charge.count;
+    const identity = identityOf(call);
     try {
       const answer = await caller(call);
       const answered = (answer.parsed ??= JSON.parse(answer.body) as unknown) as Answered;
       const objects = call.verb === 'deletecollection' ? (answered.items ?? []) : [answered];
-      deleted = objects.filter((object) => this.#isNewlyDeleted(object)).length;
+      const gone = objects.filter((object) => this.#isNewlyDeleted(object)).length;
+      deleted = Math.max(0, gone - (this.#prepaid.get(identity) ?? 0));
+      this.#prepaid.delete(identity);
       return answer;
     } catch (error) {
       // A collection may be refused half-way.
       if (error instanceof ApiError && error.code < 500 && call.verb !== 'deletecollection') deleted = 0;
+      if (this.#prepaid.size >= MOST_REMEMBERED) this.#prepaid.clear();
+      if (deleted > 0) this.#prepaid.set(identity, (this.#prepaid.get(identity) ?? 0) + deleted);
       throw error;
     } finally {
       if (deleted !== charge.count) await this.#tally.correct(charge, deleted).catch(() => {});
     }
+  }
+
+  #isRepeat({ body = '{}' }: ApiCall): boolean {
+    const { preconditions } = JSON.parse(body) as { preconditions?: { uid?: string } };
+    return this.#terminating.has(preconditions?.uid ?? '');
   }
 
   #isNewlyDeleted({ metadata: { uid, deletionTimestamp } = {} }: Answered): boolean {

@@ -29,6 +29,13 @@ export function hasDiverged({ diverged, wakes }: ShadowSummary): boolean {
   return diverged > 0 || wakes.some(({ writes }) => writes);
 }
 
+/** A busy controller that has not changed must not vouch for code that was never tried. */
+function blindSpotOf({ controllers, lacking }: ShadowSummary): string | undefined {
+  const untried = controllers.find(({ same, diverged, notComparable }) => notComparable > 0 && same + diverged === 0);
+  const gap = untried ? `No run of ${untried.controller} was compared` : lacking[0] && `The log lacks ${lacking[0]}`;
+  return gap && `${gap}. Give --min-compared 0 to accept that.`;
+}
+
 /** Why a shadow proves too little, if it does. */
 export function shortfallOf(summary: ShadowSummary, least: { runs: number; percent: number }): string | undefined {
   const compared = summary.same + summary.diverged;
@@ -36,7 +43,7 @@ export function shortfallOf(summary: ShadowSummary, least: { runs: number; perce
   if (summary.problem) return `The shadow was not following the log when it stopped: ${summary.problem}`;
   if (all === 0) return 'The shadow saw no run of these controllers, so none was compared.';
   if (compared < least.runs) return `${compared} of ${all} runs were compared, and --min-runs is ${least.runs}.`;
-  if (compared * 100 >= least.percent * all) return undefined;
+  if (compared * 100 >= least.percent * all) return least.percent > 0 ? blindSpotOf(summary) : undefined;
   const percent = Math.floor((compared / all) * 1000) / 10;
   return `${compared} of ${all} runs (${percent}%) were compared, and --min-compared is ${least.percent}%.`;
 }
