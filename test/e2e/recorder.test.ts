@@ -32,9 +32,8 @@ test("history, state and why explain the work of Kubernetes' own controllers", a
   expect(await said('why', 'deployment/web', '--field=spec.replicas')).toMatch(/inferred +written by kubectl-patch/);
   const replicaSet = (await kubectl('get', 'replicasets', '-n', home, '-o', 'name')).trim();
   await expect.poll(() => said('why', replicaSet, '--field=spec.replicas')).toMatch(/1 → 2[^]*kube-controller-manager/);
-  expect(await said('state', 'deployment/web', `--at=${earlier}`, '-o', 'json')).toMatch(
-    /"spec":\s*\{\s*"replicas":\s*1\b/,
-  );
+  const past = JSON.parse(await said('state', 'deployment/web', `--at=${earlier}`, '-o', 'json'));
+  expect(past.spec.replicas).toBe(1);
 });
 
 test('the API server lets none of its accounts write or read a Secret, and it can be upgraded', async () => {
