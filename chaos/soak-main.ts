@@ -7,6 +7,7 @@ import { duration, type SettingTable } from '../libs/shared/process/settings.ts'
 import { sleep } from '../libs/shared/process/tasks.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
 import { trendOf, type Series } from './flatness.ts';
+import { groupedBy } from './history.ts';
 import { printVerdict } from './report.ts';
 import { copyBuild } from './sabotage.ts';
 import { isUpheld, Trial } from './trial.ts';
@@ -34,10 +35,12 @@ async function readPod(pod: Pod): Promise<Reading[]> {
   pod.collectGarbage();
   const metrics = await pod.read('/metrics');
   const valueOf = (metric: string): number => Number(new RegExp(`^${metric} (.+)$`, 'm').exec(metrics)?.[1]);
+  // The two may change roles, so they are added up.
+  const name = pod.role === 'watcher' ? 'watchers' : pod.name;
   return [
-    [`${pod.name} resident`, valueOf('process_resident_memory_bytes') / MIB, 'MiB', 8],
-    [`${pod.name} heap`, valueOf('nodejs_heap_size_used_bytes') / MIB, 'MiB', 1],
-    [`${pod.name} descriptors`, valueOf('process_open_fds'), '', 4],
+    [`${name} resident`, valueOf('process_resident_memory_bytes') / MIB, 'MiB', 8],
+    [`${name} heap`, valueOf('nodejs_heap_size_used_bytes') / MIB, 'MiB', 1],
+    [`${name} descriptors`, valueOf('process_open_fds'), '', 4],
   ];
 }
 
@@ -65,8 +68,12 @@ async function sample(world: World, signal: AbortSignal): Promise<Series[]> {
   const pods = world.pods();
   const all = new Map<string, Series>();
   while (!signal.aborted) {
-    for (const [name, value, unit, slack] of (await Promise.all([readNats(world), ...pods.map(readPod)])).flat())
+    const readings = (await Promise.all([readNats(world), ...pods.map(readPod)])).flat();
+    for (const [name, parts] of groupedBy(readings, ([each]) => each)) {
+      const [, , unit = '', slack = 0] = parts[0] ?? [];
+      const value = parts.reduce((sum, part) => sum + part[1], 0);
       all.set(name, { name, unit, slack, samples: [...(all.get(name)?.samples ?? []), value] });
+    }
     await sleep(SAMPLE_MS, signal).catch(() => {});
   }
   return [...all.values()];
