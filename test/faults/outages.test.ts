@@ -118,6 +118,28 @@ test('a run is aborted when NATS goes away, can do nothing more, and is done aga
   await expect.poll(() => runs).toHaveLength(2);
 });
 
+test('a deletion that a wipe hid reaches a worker that never had the object', async () => {
+  const { instance, scene } = await start();
+  const map = await scene.put('a');
+  const seen: string[] = [];
+  const serve = (name: string, then: Promise<void> | undefined) =>
+    scene.worker(
+      (maps) => maps.onChange('note', (_key, now) => (seen.push(`${name} ${now !== null}`), now ? undefined : then)),
+      {},
+      { lease: '3s', shutdownTimeout: '50ms' },
+    );
+  const old = await serve('old', gate().opened);
+  await expect.poll(() => seen).toContain('old true');
+  await instance.nats.kill();
+  await cluster.client.delete(map);
+  await instance.nats.wipe();
+  await expect.poll(() => seen).toContain('old false');
+  await expect.poll(scene.requeues).not.toEqual([]);
+  await old.stop();
+  await serve('new', undefined);
+  await expect.poll(() => seen).toContain('new false');
+});
+
 test('a cache that is five minutes behind loads afresh and sweeps', async () => {
   const { scene } = await start();
   await scene.put('a');

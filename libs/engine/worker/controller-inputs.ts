@@ -163,15 +163,16 @@ export class ControllerInputs {
         return {
           onChange: (change) => this.#onChange(input, source, slot, change),
           onLoad: () => this.listener?.onGap(slot),
-          onVanished: (change) => slot !== undefined && this.#passOn(input, change),
+          onVanished: (change) => this.#passOn(input, slot, change),
         };
       },
     );
   }
 
-  /** After a wipe the slot may have another owner, who never had the object. */
-  #passOn(input: Input, change: StoreChange): void {
-    const { name: controller, outbox, errands } = this.#definition;
+  /** After a wipe the key may go to a worker that never had the object, and the log has no tombstone to tell it. */
+  #passOn(input: Input, slot: number | undefined, change: StoreChange): void {
+    const { name: controller, outbox, errands, everyReplica } = this.#definition;
+    if (everyReplica || (slot === undefined && !this.#isLoaded(slot))) return;
     for (const key of this.#router.keysFor(input, change, this.#stores))
       outbox.set(`enqueue ${key}`, { controller, key, reason: 'enqueue', dueAt: 0 });
     errands.notify();
