@@ -12,7 +12,7 @@ import { unique, useCluster } from '../support/cluster.ts';
 import { startBalancer, startPod, type PodOptions } from './registration-pods.ts';
 
 const cluster = await useCluster({ crds: false, users: ['admission', 'nobody'] });
-const manual = readFileSync('docs/webhook-certificates.md', 'utf8');
+const manual = ['webhook-certificates', 'settings'].map((page) => readFileSync(`docs/${page}.md`, 'utf8')).join('');
 
 const GROUP = '/apis/admissionregistration.k8s.io/v1';
 const MUTATING = `${GROUP}/mutatingwebhookconfigurations/gatekeeper-mutating-webhook-configuration`;

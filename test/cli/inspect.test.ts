@@ -183,7 +183,8 @@ describe('tail', () => {
     ];
 
     // Both streams are read in order, so what comes last proves that the rest has been looked at.
-    await expect.poll(async () => (await instance.runs()).filter(({ key }) => key.startsWith('ns-'))).toHaveLength(4);
+    const isOurs = ({ key }: { key: string }) => [here, there].some((namespace) => key.startsWith(`${namespace}/`));
+    await expect.poll(async () => (await instance.runs()).filter(isOurs)).toHaveLength(4);
     const last = [
       await client.create({ ...Role, metadata: { namespace: there, name: 'last' } }),
       await createMap('default', 'one'),
