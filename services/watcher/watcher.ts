@@ -75,8 +75,8 @@ export class Watcher {
           (each) => restarting(each, logger, 'compaction failed', () => this.#compactor.run(tenure, each)),
           (each) => restarting(each, logger, 'cannot merge requeues', () => keepRequeuesMerged(log, each)),
           (each) =>
-            restarting(each, logger, 'cannot share out RESULTS', () =>
-              new ResultShares(log, metrics.trimmed).run(each),
+            restarting(each, logger, 'cannot share out RESULTS', async () =>
+              new ResultShares(await log.forBulk(each), metrics.trimmed).run(each),
             ),
           (each) => serveForgetRequests({ log, logger, tenure }, each),
           (each) => this.#dependencies.pauses.run(each),

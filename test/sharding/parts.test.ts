@@ -123,14 +123,16 @@ describe.for(VERSIONS)('on $version', async ({ oldest }) => {
     await change(ConfigMap, `${mine}/a`);
     for (let index = 0; index < 200; index++) await change(ConfigMap, `${other}/${index}`);
     let received = 0;
-    const subscribe = log.nats.subscribe.bind(log.nats);
-    log.nats.subscribe = (inbox, options) =>
-      subscribe(inbox, {
-        callback: (error, message) => {
-          received += Number(message.subject.includes(other));
-          return options?.callback?.(error, message);
-        },
-      });
+    for (const { nats } of [log, await log.forBulk(signal)]) {
+      const subscribe = nats.subscribe.bind(nats);
+      nats.subscribe = (inbox, options) =>
+        subscribe(inbox, {
+          callback: (error, message) => {
+            received += Number(message.subject.includes(other));
+            return options?.callback?.(error, message);
+          },
+        });
+    }
     const slot = cache.subscribe(ConfigMap, deaf, 1);
     await whenUsable();
     await change(ConfigMap, `${mine}/b`);

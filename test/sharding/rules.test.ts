@@ -244,7 +244,7 @@ describe('history', () => {
       tidelog(['status'], env),
       tidelog(['why', `serviceaccount/child-of-${far}`, '-n', far], env),
     ]);
-    expect(status.stdout).toMatch(/reader +ConfigMap, by namespace +(worker-\d: 16(, )?){4}/);
+    expect(status.stdout).toMatch(/reader +ConfigMap, by namespace +test +(worker-\d: 16(, )?){4}/);
     expect(why.stdout).toMatch(new RegExp(`owner[^]*${far}`));
   });
 });

@@ -74,7 +74,7 @@ describe.concurrent.for(VERSIONS)('compaction on $version', async ({ oldest }) =
     const { expect } = context;
     const { log, member, write, passAfter } = await setUp(context);
     await write(versions(100));
-    const { streams } = log.manager;
+    const { streams } = (await log.forBulk(log.link)).manager;
     const remove = streams.deleteMessage.bind(streams);
     const horizons = new Set<number | undefined>();
     vi.spyOn(streams, 'deleteMessage').mockImplementation(async (...args) => {

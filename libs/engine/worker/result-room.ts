@@ -1,7 +1,7 @@
 import type { LogConnection } from '../../shared/log/connection.ts';
 import { getMessage } from '../../shared/log/reader.ts';
 import { controllerTokenOf } from '../../shared/log/results.ts';
-import { streamState } from '../../shared/log/streams.ts';
+import { countMessages, streamState } from '../../shared/log/streams.ts';
 import { sleep } from '../../shared/process/tasks.ts';
 
 /** Shares of the stream's limit. The watcher begins to make room well below the first. */
@@ -38,14 +38,19 @@ export class ResultRoom {
     const log = this.#log;
     const stream = log.names.stream('results');
     for (const deadline = performance.now() + PATIENCE_MS; ; await sleep(POLL_MS, log.link)) {
-      const { bytes, maxBytes, firstSequence } = await streamState(log, stream);
+      const { bytes, maxBytes, messages, firstSequence } = await streamState(log, stream);
       this.#bytesUntilLook = maxBytes * LOOK_EVERY;
       const hasRoom = bytes < maxBytes * CROWDED;
       this.#isWorthWaiting = hasRoom || (this.#isWorthWaiting && performance.now() < deadline);
       if (hasRoom || !this.#isWorthWaiting) return;
-      // A controller may push out its own records.
+      // The watcher makes no room for a controller that is alone. That the oldest record is its own would not be enough:
+      // one large record pushes out many small ones.
       const oldest = await getMessage(log, stream, { from: firstSequence });
-      if (!oldest || controllerTokenOf(oldest.subject) === controller) return;
+      if (!oldest) return;
+      const isAlone =
+        controllerTokenOf(oldest.subject) === controller &&
+        (await countMessages(log, stream, log.names.subject('results', controller, '>'))) >= messages;
+      if (isAlone) return;
     }
   }
 }

@@ -44,7 +44,10 @@ export class ChangeGroups {
 
   get all(): ChangeGroup[] {
     const rank = ({ type, subject }: ChangeGroup): number => Number(type === 'extra' && isDeletion(subject));
-    return [...this.#groups.values()].sort((a, b) => rank(b) - rank(a) || b.runs - a.runs);
+    const nameOf = ({ type, subject }: ChangeGroup): string => `${type} ${subject}`;
+    return [...this.#groups.values()].sort(
+      (a, b) => rank(b) - rank(a) || b.runs - a.runs || nameOf(a).localeCompare(nameOf(b)),
+    );
   }
 
   add(named: { controller: string; key: string; run: string }, differences: Difference[]): void {
