@@ -91,11 +91,14 @@ describe.for(Object.entries(VARIANTS))('with %s', ([name, values]) => {
   });
 });
 
-test('no template looks anything up, which a render without a cluster would not show', () => {
+// A render without a cluster has that CRD, which is right for all but a second release.
+test('only the PauseSet CRD is looked up, which a render without a cluster would not show', () => {
   const files = readdirSync(join(CHART, 'templates')).map((file) =>
     readFileSync(join(CHART, 'templates', file), 'utf8'),
   );
-  expect(files.join().match(/\{\{[^}]*\blookup\b/g)).toBeNull();
+  expect(files.join().match(/\{\{[^}]*\blookup\b.*/g)).toEqual([
+    '{{- $present := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}',
+  ]);
 });
 
 test.for([
