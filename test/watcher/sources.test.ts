@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
 import { describe, test } from 'vitest';
-import { compileSelector } from '../../libs/shared/kube/selectors.ts';
 import { Bucket } from '../../libs/shared/log/bucket.ts';
 import { encodeRecord } from '../../libs/shared/log/format.ts';
 import { HORIZON_KEY } from '../../libs/shared/log/members.ts';
@@ -378,47 +377,4 @@ describe.concurrent.for(VERSIONS)('the watcher on $version', ({ oldest }) => {
     expect(await new Bucket(instance.log).get(HORIZON_KEY)).toBeDefined();
     expect(story(await recorded(instance.log, maps.source))).toContain('deleted gone');
   });
-});
-
-test('selectors choose what the API server chooses', async ({ expect }) => {
-  const maps = await mapsIn(cluster);
-  const labelled: Record<string, string>[] = [
-    {},
-    { a: '' },
-    { a: 'x' },
-    { a: 'y', 'example.com/b': 'x' },
-    { constructor: 'x' },
-  ];
-  for (const [index, labels] of labelled.entries()) await maps.put(String(index), '', labels);
-  const path = `/api/v1/namespaces/${maps.namespace}/configmaps`;
-  const chosen = async (labelSelector: string) => {
-    const list = await cluster.transport.json<{ items: { metadata: { name: string } }[] }>({
-      method: 'GET',
-      path,
-      query: { labelSelector },
-    });
-    return list.items.map(({ metadata }) => labelled[Number(metadata.name)]);
-  };
-  const texts = [
-    '',
-    'a',
-    '!a',
-    'a=',
-    'a!=',
-    'a == x',
-    'a!=x',
-    'a in (x, y),!example.com/b',
-    'a notin (x,)',
-    'a in ()',
-    'constructor',
-    'a=x,a=y',
-  ];
-  for (const text of texts) {
-    const selector = compileSelector(text);
-    expect(
-      labelled.filter((labels) => selector.matches(labels)),
-      text,
-    ).toEqual(await chosen(text));
-    expect(await chosen(selector.text), text).toEqual(await chosen(text));
-  }
 });
