@@ -192,11 +192,21 @@ test('every metric in a query is narrowed to the release', () => {
 });
 
 describe('what running services serve', () => {
-  const served: [series: string, values: string][] = [];
+  let served: [series: string, values: string][];
+  let services: { component: string; url: string }[];
   const ownLabels = new Set<string>();
   const target = (component: string) => ({ ...RELEASE, component, pod: `${component}-0` });
   let instance: TestInstance;
   afterAll(() => instance.stop());
+
+  const scrapeAll = () => Promise.all(services.map(async (each) => ({ ...each, samples: await scrape(each.url) })));
+  /** One scrape, as if it had stood for five minutes. Node's gauges of the event loop are NaN before their first sample. */
+  const held = (pages: Awaited<ReturnType<typeof scrapeAll>>): typeof served =>
+    pages.flatMap(({ component, samples }) =>
+      samples
+        .filter(([, value]) => Number.isFinite(Number(value)))
+        .map(([series, value]): [string, string] => [withLabels(series, target(component)), `${value}x5`]),
+    );
 
   beforeAll(async () => {
     await cluster.namespace({}, INSTALL_NAMESPACE);
@@ -205,7 +215,7 @@ describe('what running services serve', () => {
     const address = `127.0.0.1:${await freePort()}`;
     const patience = ['--mutate-timeout=20s', '--admit-timeout=20s'];
     const webhooks = [`--listen=${address}`, `--webhook-url=https://${address}`, ...patience];
-    const services = await Promise.all(
+    services = await Promise.all(
       (['watcher', 'reconcilers', 'status-aggregator', 'admission', 'audit'] as const).map(async (component) => {
         const service = await instance.spawn(component, [
           '--lease=10s',
@@ -231,7 +241,6 @@ describe('what running services serve', () => {
       await cluster.client.apply({ ...mutator, metadata: { ...mutator.metadata, labels: { at: String(Date.now()) } } });
       await cluster.client.create(podNamed(namespace, 'a'), { dryRun: true }).catch(() => {});
     };
-    const scrapeAll = () => Promise.all(services.map(async (each) => ({ ...each, samples: await scrape(each.url) })));
     const isSettled = (page: string) =>
       /mutation_status="error"/.test(page) &&
       /^gatekeeper_validation_request_count/m.test(page) &&
@@ -246,12 +255,9 @@ describe('what running services serve', () => {
       },
       { timeout: 60_000, interval: 250 },
     );
-    for (const { component, samples } of pages) {
-      for (const [series, value] of samples) {
-        for (const name of labelNamesOf(series)) ownLabels.add(name);
-        // Node's gauges of the event loop are NaN before their first sample.
-        if (Number.isFinite(Number(value))) served.push([withLabels(series, target(component)), `${value}x5`]);
-      }
+    served = held(pages);
+    for (const [series] of pages.flatMap(({ samples }) => samples)) {
+      for (const name of labelNamesOf(series)) ownLabels.add(name);
     }
   });
 
@@ -284,8 +290,9 @@ describe('what running services serve', () => {
     expect(testRules([], served, { promql_expr_test: asked.map(findsSomething) })).toBe('');
   });
 
-  test('meets the condition of no alert', () => {
+  // A key that waits for an instant meets a condition, which is why the alerts have a `for`.
+  test('comes to meet the condition of no alert', async () => {
     const silent = rules.map(({ expr }) => ({ expr, eval_time: '5m', exp_samples: [] }));
-    expect(testRules([], served, { promql_expr_test: silent })).toBe('');
+    await expect.poll(async () => testRules([], held(await scrapeAll()), { promql_expr_test: silent })).toBe('');
   });
 });
