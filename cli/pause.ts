@@ -39,21 +39,25 @@ function hostsOf({ live }: Roster, controller: string): Heartbeat[] {
 }
 
 /** A pause that matches nothing would leave its author believing that something had stopped. */
-function checkScope(roster: Roster, { controller, namespace, key }: PauseScope): void {
+function mismatchOf(roster: Roster, { controller, namespace, key }: PauseScope): string | undefined {
   const hosts = hostsOf(roster, controller);
   const [host] = hosts;
   if (host && hosts.every(({ role }) => role !== PAUSING_ROLE))
-    throw new UserError(`${controller} is part of the ${host.role} service, which cannot be paused.`);
+    return `${controller} is part of the ${host.role} service, which cannot be paused.`;
   const workers = roster.live.filter(({ role }) => role === PAUSING_ROLE);
   const names = [...new Set(workers.flatMap(({ controllers }) => controllers.map(({ name }) => name)))].sort();
-  const advice = 'Nothing was paused; --force pauses it all the same.';
   if (!host && names.length > 0 && !roster.assigned.includes(controller))
-    throw new UserError(`No worker has a controller named ${controller}. They have: ${names.join(', ')}. ${advice}`);
+    return `No worker has a controller named ${controller}. They have: ${names.join(', ')}.`;
   const { kind, isNamespaced } = host?.controllers.find(({ name }) => name === controller) ?? {};
   if (isNamespaced === true && key?.includes('/') === false)
-    throw new UserError(`A ${kind} has a namespace, so give the key as NAMESPACE/NAME or with -n. ${advice}`);
+    return `A ${kind} has a namespace, so give the key as NAMESPACE/NAME or with -n.`;
   if (isNamespaced === false && (namespace !== undefined || key?.includes('/')))
-    throw new UserError(`The keys of ${controller} are of the kind ${kind}, which has no namespace. ${advice}`);
+    return `The keys of ${controller} are of the kind ${kind}, which has no namespace.`;
+  return undefined;
+}
+
+function refusal(mismatch: string): UserError {
+  return new UserError(`${mismatch} Nothing was paused; --force stores the pause all the same.`);
 }
 
 function unasked(why: string): Span {
@@ -96,18 +100,19 @@ export async function pause(
       // Storing the pause will say what is wrong.
       target.store.read().catch(() => undefined),
     ]);
-    if (!force && typeof early !== 'string') checkScope(early, scope);
+    const mismatch = force || typeof early === 'string' ? undefined : mismatchOf(early, scope);
+    if (mismatch) throw refusal(mismatch);
     const until = lastsMs === undefined ? undefined : new Date(Date.now() + lastsMs).toISOString();
     const state = await target.store.pause({ ...scope, by, reason, since: new Date().toISOString(), until });
     const late = !force && typeof early === 'string' ? await target.roster() : undefined;
-    // Taking the pause back would lift the controller's earlier ones too.
+    // Taking the pause back could lift the controller's earlier ones too.
     const isTheFirst = before?.pauses.every((each) => each.controller !== controller) ?? false;
-    try {
-      if (typeof late === 'object' && isTheFirst) checkScope(late, scope);
-    } catch (error) {
+    const lateMismatch = typeof late === 'object' ? mismatchOf(late, scope) : undefined;
+    if (lateMismatch && isTheFirst) {
       await target.store.resume(scope);
-      throw error;
+      throw refusal(lateMismatch);
     }
+    if (lateMismatch) throw new UserError(`The pause is stored, but it stops nothing. ${lateMismatch}`);
     const ending = until === undefined ? '' : ` until ${until}`;
     out.line(`Paused ${describeScope(scope)}${ending}, as ${by}, in the instance ${target.store.instance}.`);
     out.line(typeof late === 'string' ? unasked(late) : await confirm(target, controller, state));

@@ -131,7 +131,9 @@ export class PauseStore {
       } catch (error) {
         if (isNotFound(error)) throw new UserError(`Pauses cannot be stored: ${NO_CRD}.`);
         if (isForbidden(error))
-          throw new UserError(`Pausing and resuming need ${describeRight('get, create and patch', this.instance)}.`);
+          throw new UserError(
+            `Pausing and resuming need ${describeRight('get, create and patch', this.instance)}. The chart gives it to access.admins.`,
+          );
         if (!isConflict(error) || attempt === MOST_ATTEMPTS) throw error;
       }
     }

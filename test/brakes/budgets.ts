@@ -104,6 +104,28 @@ export function testBudgets(instance: TestInstance) {
     expect(await countMaps(cluster, other)).toBe(1);
   });
 
+  test('deleting again what a finalizer retains does not pause a controller whose budget is spent', async () => {
+    const scene = await newScene(instance);
+    const namespace = await cluster.namespace();
+    const held = await cluster.client.create({
+      ...ConfigMap,
+      metadata: { namespace, name: 'held', finalizers: ['a.io/b'] },
+    });
+    await scene.worker(
+      (maps) =>
+        maps.onChange('delete', async (_key, _map, run) => {
+          await run.client.delete(held);
+        }),
+      { deleteBudget: hourly(1) },
+    );
+    const outcomes = async () => (await scene.runs()).map(({ outcome }) => outcome.result);
+    await scene.put('first');
+    await expect.poll(outcomes).toEqual(['success']);
+    await scene.put('again');
+    await expect.poll(outcomes).toEqual(['success', 'success']);
+    expect(await stored(scene.controller)).toEqual([]);
+  });
+
   test('retries of a delete that fails are charged once', async () => {
     const scene = await newScene(instance);
     const namespace = await cluster.namespace();

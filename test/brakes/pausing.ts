@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { openLiveArchive } from '../../libs/history/live-archive.ts';
 import type { Manager } from '../../libs/engine/index.ts';
 import { PauseStore } from '../../libs/resources/pause-store.ts';
+import { LogConnection } from '../../libs/shared/log/connection.ts';
 import { codeOf, verdictsOf } from '../replay/helpers.ts';
 import { ConfigMap, Namespace } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
@@ -47,6 +48,68 @@ export function testPausing(instance: TestInstance) {
       .toEqual({ [scene.key('changed')]: '2', [scene.key('added')]: '2', [scene.key('deleted')]: 'gone' });
     expect((await instance.status()).pauses).toEqual([]);
     expect(cluster.calls('reconcilers').filter(({ verb }) => verb === 'watch' || verb === 'list')).toEqual([]);
+  });
+
+  test.for([{}, { shardBy: 'namespace' }] as const)(
+    'with %o, a deletion that was waiting when the pause began, or that only a sweep finds, is kept once as a requeue',
+    async (mode) => {
+      const scene = await newScene(instance);
+      const { controller, key, named, put } = scene;
+      const slot = gate();
+      const ran: string[] = [];
+      const start = () =>
+        scene.worker(
+          (maps) =>
+            maps.onChange('note', async (each, map) => {
+              ran.push(each);
+              if (map?.data?.hold) await slot.opened;
+            }),
+          { concurrency: 1, ...mode },
+        );
+      const first = await start();
+      await Promise.all([put('queued'), put('unseen')]);
+      await expect.poll(() => ran.length).toBe(2);
+      await put('busy', { hold: 'yes' });
+      await expect.poll(() => ran.length).toBe(3);
+      await cluster.client.delete(named('queued'));
+      await expect.poll(() => first.registry.metrics()).toMatch(/^workqueue_depth\{.*\} 1$/m);
+      await pause({ controller });
+      const kept = async () => (await scene.requeues()).map((each) => each.key).sort();
+      await expect.poll(kept).toEqual([key('queued')]);
+      slot.open();
+
+      await first.stop();
+      await cluster.client.delete(named('unseen'));
+      await start();
+      await expect.poll(kept).toEqual([key('queued'), key('unseen')]);
+      await resume({ controller });
+      await expect.poll(() => ran.slice(3).sort()).toEqual(['busy', 'queued', 'unseen'].map(key));
+      await expect.poll(kept).toEqual([]);
+    },
+  );
+
+  test('a mistaken pause that a slow NATS let through is taken back, unless that would lift earlier ones', async () => {
+    const { controller, key, worker } = await newScene(instance);
+    await worker(() => {});
+    const mistake = async () => {
+      const isStored = gate();
+      const slow = vi.spyOn(LogConnection, 'open').mockImplementationOnce(async (...args) => {
+        await isStored.opened;
+        slow.mockRestore();
+        return LogConnection.open(...args);
+      });
+      const said = command(instance, ['pause', controller, 'bare']).catch(String);
+      await expect.poll(() => stored(controller)).toContainEqual(expect.objectContaining({ key: 'bare' }));
+      isStored.open();
+      return said;
+    };
+    expect(await mistake()).toContain('Nothing was paused');
+    expect(await stored(controller)).toEqual([]);
+
+    await pause({ controller, key: key('earlier') });
+    expect(await mistake()).toMatch(/stored, but it stops nothing.*give the key as NAMESPACE\/NAME/);
+    expect(await stored(controller)).toMatchObject([{ key: key('earlier') }, { key: 'bare' }]);
+    await resume({ controller });
   });
 
   test('a pause that would match nothing is refused', async () => {

@@ -1,29 +1,35 @@
 import { describePause } from '../../shared/log/pauses.ts';
-import type { Cause } from '../../shared/log/results.ts';
 import type { Notifier } from '../../shared/process/notifier.ts';
 import { whenAborted } from '../../shared/process/tasks.ts';
 import type { ControllerDefinition } from '../definition.ts';
-import type { WorkQueue } from '../worker/work-queue.ts';
+import type { ControllerInputs } from '../worker/controller-inputs.ts';
+import type { Work, WorkQueue } from '../worker/work-queue.ts';
 import type { Pauses } from './pauses.ts';
+
+interface Dependencies {
+  definition: ControllerDefinition;
+  inputs: ControllerInputs;
+  pauses: Pauses | undefined;
+}
 
 /** Makes one shift obey the pauses: its paused keys wait aside, and their runs in progress are aborted. */
 export class ShiftPauses {
   /** How to abort the run of each key that has one. */
   readonly running = new Map<string, (why: string) => void>();
   readonly #definition: ControllerDefinition;
+  readonly #inputs: ControllerInputs;
   readonly #pauses: Pauses | undefined;
   readonly #queue: WorkQueue;
   readonly #changes: Notifier;
+  readonly #kept = new WeakSet<Work>();
 
-  constructor(
-    { definition, pauses }: { definition: ControllerDefinition; pauses: Pauses | undefined },
-    queue: WorkQueue,
-    changes: Notifier,
-  ) {
+  constructor({ definition, inputs, pauses }: Dependencies, queue: WorkQueue, changes: Notifier) {
     this.#definition = definition;
+    this.#inputs = inputs;
     this.#pauses = pauses;
     this.#queue = queue;
     this.#changes = changes;
+    queue.onParked = (work) => this.#keep(work);
   }
 
   /** Until then nothing may run. */
@@ -48,11 +54,15 @@ export class ShiftPauses {
     await pauses.changes.until(obey, signal);
   }
 
-  /** A pause may outlast a deletion's tombstone, and then the next owner's sweep would not find the key. */
-  keepDeletion(key: string, cause: Cause): void {
+  /**
+   * A pause may outlast a deletion's tombstone, and then the next owner's sweep would not find the key. So a paused key
+   * that has no object gets a requeue, once, however it came to wait.
+   */
+  #keep(work: Work): void {
+    const { key, causes } = work;
+    if (this.#kept.has(work) || this.#inputs.hasObject(key) || causes.some(({ type }) => type === 'requeue')) return;
+    this.#kept.add(work);
     const { name: controller, outbox, errands } = this.#definition;
-    if (cause.type !== 'event' || cause.change !== 'deleted' || cause.key !== key) return;
-    if (!this.#pauses?.find(controller, key)) return;
     outbox.set(`enqueue ${key}`, { controller, key, reason: 'enqueue', dueAt: 0 });
     errands.notify();
   }

@@ -116,6 +116,11 @@ export class ControllerInputs {
     return worst?.problem ?? (absent && `the CRD of ${describeSource(absent.source)} is not installed`);
   }
 
+  hasObject(key: string): boolean {
+    const { kind, isSharded } = this.#definition;
+    return this.#storeOf(kindId(kind), isSharded ? slotOf(key) : undefined).objects.has(key);
+  }
+
   /** What the runs of a key read. */
   sourcesOf(key: string): CachedSource[] {
     const own = this.#definition.isSharded ? this.#slots.get(slotOf(key))?.sources : undefined;

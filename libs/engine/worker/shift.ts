@@ -184,7 +184,6 @@ export class Shift {
     const partition = this.#partitionOf(key);
     this.#arriving.get(partition)?.push([key, cause]);
     if (!this.#active.has(partition)) return;
-    this.#pauses.keepDeletion(key, cause);
     if (cause.type === 'event') this.#debounce(key);
     if (this.#queue.add(key, cause)) this.#dependencies.metrics.added();
     this.#changes.notify();

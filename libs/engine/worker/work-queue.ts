@@ -36,6 +36,8 @@ function merge(work: Work, cause: Cause): void {
  * `finish`; what is added in between earns it one more run. Fresh changes go before a sweep, but cannot starve it.
  */
 export class WorkQueue {
+  /** Told when a key is put aside as paused, and of each further cause. */
+  onParked: ((work: Work) => void) | undefined;
   readonly #fresh = new Lane();
   readonly #sweep = new Lane();
   /** Keys that were taken, each with what has been added since. */
@@ -117,7 +119,10 @@ export class WorkQueue {
   }
 
   #line(work: Work): void {
-    if (this.#isPaused(work.key)) return void this.#parked.set(work.key, work);
+    if (this.#isPaused(work.key)) {
+      this.#parked.set(work.key, work);
+      return this.onParked?.(work);
+    }
     const isFresh = work.moreCauses > 0 || work.causes.some(({ type }) => type !== 'sweep');
     if (isFresh) this.#sweep.items.delete(work.key);
     (isFresh ? this.#fresh : this.#sweep).items.set(work.key, work);
