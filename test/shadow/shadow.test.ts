@@ -1,7 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
+import { RunTail } from '../../libs/history/shadow/run-tail.ts';
 import { Bucket } from '../../libs/shared/log/bucket.ts';
+import { deleteMessage, streamState } from '../../libs/shared/log/streams.ts';
 import { loadUserModule } from '../../services/reconcilers/user-module.ts';
 import { tidelog } from '../support/cli.ts';
 import { ConfigMap, unique, useCluster, type AuditEntry } from '../support/cluster.ts';
@@ -156,6 +158,26 @@ test('a slow run is compared on the state that it read, and too few comparisons 
   });
   expect(stderr).toContain('2 of 3 runs (66.6%) were compared, and --min-compared is 90%.');
   expect(code).toBe(2);
+});
+
+test('records that were trimmed before the shadow began are not missed, and those that go later are', async () => {
+  const { log } = instance;
+  const since = new Date();
+  const { put, ran } = await production();
+  for (const name of ['a', 'b', 'c', 'd']) await put(name, { state: 'fresh' }).then(() => ran(name));
+  const stream = log.names.stream('results');
+  const { lastSequence } = await streamState(log, stream);
+  await deleteMessage(log, stream, lastSequence - 1);
+  const missedIf = async (meanwhile: () => unknown) => {
+    let missed = 0;
+    const tail = new RunTail(log, since, (count) => (missed += count));
+    await tail.extend();
+    await meanwhile();
+    for await (const page of tail.pages()) expect(page.at(-1)?.sequence).toBe(lastSequence);
+    return missed;
+  };
+  expect(await missedIf(() => {})).toBe(0);
+  expect(await missedIf(() => deleteMessage(log, stream, lastSequence - 3))).toBe(1);
 });
 
 test('a key that is renewed while the bucket is being read is not missed', async () => {

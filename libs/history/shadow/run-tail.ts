@@ -17,6 +17,8 @@ export class RunTail {
   #read = 0;
   #end = 0;
   #endMs = 0;
+  /** What was trimmed before the shadow began is no more missed than what had expired, and is most often a neighbour's. */
+  #oldHoles = { count: 0, through: 0 };
 
   /** It begins at `since`, or else at the end. */
   constructor(log: LogConnection, since: Date | undefined, onMissed: LossListener) {
@@ -32,10 +34,14 @@ export class RunTail {
   /** Fixes how far `pages` goes. */
   async extend(): Promise<StreamState> {
     const state = await streamState(this.#log, this.#log.names.stream('results'));
-    if (this.#id === undefined) this.#read = state.lastSequence;
-    else if (this.#id !== state.id) {
+    if (this.#id === undefined) {
+      const { firstSequence, lastSequence, messages } = state;
+      this.#read = lastSequence;
+      this.#oldHoles = { count: messages && lastSequence - firstSequence + 1 - messages, through: lastSequence };
+    } else if (this.#id !== state.id) {
       if (this.unread > 0) this.#onMissed(this.unread, this.#endMs);
       this.#read = 0;
+      this.#oldHoles.count = 0;
     }
     // A store that was restored from a backup has the same id and fewer messages.
     this.#read = Math.min(this.#read, state.lastSequence);
@@ -72,8 +78,10 @@ export class RunTail {
   }
 
   #moveTo(sequence: number, found: number, untilMs: number): void {
-    const missed = sequence - this.#read - found;
+    const holes = sequence - this.#read - found;
+    const old = this.#read < this.#oldHoles.through ? Math.min(holes, this.#oldHoles.count) : 0;
+    this.#oldHoles.count -= old;
     this.#read = sequence;
-    if (missed > 0) this.#onMissed(missed, untilMs);
+    if (holes > 0) this.#onMissed(holes - old, untilMs);
   }
 }
