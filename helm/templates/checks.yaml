@@ -52,6 +52,21 @@
     {{- fail "Events would tell of denials that gatekeeper.mode=report withholds. Set features.constraints.events=none." }}
   {{- end }}
 {{- end }}
+{{- /* The preset says report, so an upgrade with the files of the install would stop all enforcement. */}}
+{{- if and .Release.IsUpgrade (eq (include "tidelog.gatekeeperMode" .) "report") }}
+  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (print (include "tidelog.fullname" .) "-admission") }}
+  {{- if and $running (ne (dig "spec" "template" "metadata" "labels" "tidelog.dev/gatekeeper-mode" "" $running) "report") }}
+    {{- $isGatekeeperCalled := false }}
+    {{- range $kind := list "ValidatingWebhookConfiguration" "MutatingWebhookConfiguration" }}
+      {{- range (lookup "admissionregistration.k8s.io/v1" $kind "" "").items }}
+        {{- $isGatekeeperCalled = or $isGatekeeperCalled (dig "metadata" "labels" "gatekeeper.sh/system" "" .) }}
+      {{- end }}
+    {{- end }}
+    {{- if not $isGatekeeperCalled }}
+      {{- fail "Gatekeeper has no webhooks, so under gatekeeper.mode=report nothing would enforce the policies. Keep the mode that the release has, or start Gatekeeper first." }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 
 {{- $seen := dict }}
 {{- range .Values.workers }}

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { installCrds } from '../../libs/resources/install.ts';
 import { freePort } from '../../sandbox/ports.ts';
+import { CHART, helm } from '../deploy/chart.ts';
 import { label } from '../policy/helpers.ts';
 import { ConfigMap, Namespace, useCluster } from '../support/cluster.ts';
 import { gatekeeperCrds, storeAsGatekeeper } from '../support/gatekeeper.ts';
@@ -156,6 +157,30 @@ test("under enforce it decides, and from its start to its retirement it writes n
     ]),
   );
 });
+
+test.for(['helm', 'helm3'] as const)(
+  '%s refuses to take over CRDs that a rollback would delete, and to go back to report without Gatekeeper',
+  async (tool) => {
+    const call = (...args: string[]) =>
+      helm([...args, '--no-hooks', '--namespace=tidelog'], undefined, { tool, kubeconfig: cluster.kubeconfig });
+    const chart = ['tidelog', CHART, `--values=${CHART}/presets/beside-gatekeeper.yaml`];
+    const upgrade = (mode: string) =>
+      call('upgrade', ...chart, `--set=gatekeeper.mode=${mode}`, '--take-ownership', '--dry-run=server');
+    const theirs = ['validatingwebhookconfigurations', 'gatekeeper-validating-webhook-configuration'];
+    const annotate = (change: string) => cluster.kubectl(['annotate', 'crds', '-l', 'gatekeeper.sh/system', change]);
+    await call('install', ...chart, '--set=gatekeeper.mode=enforce');
+
+    await expect(upgrade('replace')).rejects.toThrow(/kubectl annotate crds .*constrainttemplates\./);
+    await annotate('helm.sh/resource-policy=keep');
+    await upgrade('replace');
+    await expect(upgrade('report')).rejects.toThrow('nothing would enforce');
+    await cluster.kubectl(['label', ...theirs, 'gatekeeper.sh/system=yes']);
+    await upgrade('report');
+
+    await cluster.kubectl(['label', ...theirs, 'gatekeeper.sh/system-']);
+    await Promise.all([annotate('helm.sh/resource-policy-'), call('uninstall', 'tidelog')]);
+  },
+);
 
 test('retire finds a configuration that an earlier mode left, and with --check only says that a feature is there', async () => {
   const metadata = {

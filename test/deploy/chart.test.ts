@@ -91,14 +91,12 @@ describe.for(Object.entries(VARIANTS))('with %s', ([name, values]) => {
   });
 });
 
-// A render without a cluster has that CRD, which is right for all but a second release.
-test('only the PauseSet CRD is looked up, which a render without a cluster would not show', () => {
-  const files = readdirSync(join(CHART, 'templates')).map((file) =>
-    readFileSync(join(CHART, 'templates', file), 'utf8'),
+// A render without a cluster has that CRD, which is right for all but a second release. The others can only refuse.
+test('only the PauseSet CRD and the checks of an upgrade look anything up', () => {
+  const looking = readdirSync(join(CHART, 'templates')).filter((file) =>
+    /\{\{[^}]*\blookup\b/.test(readFileSync(join(CHART, 'templates', file), 'utf8')),
   );
-  expect(files.join().match(/\{\{[^}]*\blookup\b.*/g)).toEqual([
-    '{{- $present := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}',
-  ]);
+  expect(looking).toEqual(['checks.yaml', 'crds.yaml', 'pauses.yaml']);
 });
 
 test.for([
