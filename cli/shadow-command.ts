@@ -21,17 +21,14 @@ const switchSettings = {
   shadow: { ...onOrOff, help: "compare --controllers with production's runs, and change nothing" },
 } satisfies SettingTable;
 
-const MOST_RUNS = 1_000_000_000;
-
 const shadowSettings = {
   since: { value: 'time', env: false, help: 'begin at this time, or this long ago', parse: parseTime },
   stopAfter: { value: 'duration', help: 'stop after following this long', parse: duration(0, 20 * 86_400_000) },
-  stopAfterRuns: { value: 'count', help: 'stop once this many runs were compared', parse: integer(1, MOST_RUNS) },
   minRuns: {
     value: 'count',
     default: '1',
     help: 'fail unless this many runs were compared',
-    parse: integer(1, MOST_RUNS),
+    parse: integer(1, 1_000_000_000),
   },
   minCompared: {
     value: 'percent',

@@ -33,7 +33,7 @@ async function withShadowLog<T>(
 
 async function follow(file: string, settings: ShadowSettings, context: ServiceContext): Promise<ShadowSummary> {
   const { logger, registry, readiness, stopping } = context;
-  const { worker, since: sinceMs, stopAfter, stopAfterRuns = Infinity, wakeTimeout } = settings;
+  const { worker, since: sinceMs, stopAfter, wakeTimeout } = settings;
   const code = new OfflineCode(moduleToReplay(await unlessAborted(loadUserModule(file), stopping), worker));
   surviveStrayErrors(code);
   code.onFault = (what, { kind, metadata }, error) =>
@@ -56,7 +56,7 @@ async function follow(file: string, settings: ShadowSettings, context: ServiceCo
       stopIn(stopAfter ?? 0);
     };
     return withShadowLog(settings, context, closing.signal, async (log) => {
-      const limits = { sinceMs, wakeTimeoutMs: wakeTimeout, mostRuns: stopAfterRuns, closing, onFollowing };
+      const limits = { sinceMs, wakeTimeoutMs: wakeTimeout, closing: closing.signal, onFollowing };
       const running = new Shadow(log, { code, findings, logger, namespace: worker.podNamespace, ...limits });
       readiness.report(() => [running.check]);
       await running.run(giveUp.signal);
@@ -67,10 +67,9 @@ async function follow(file: string, settings: ShadowSettings, context: ServiceCo
 
 /** Resolves with the exit status. */
 export async function shadow(settings: ShadowSettings, out: Terminal, notes: Terminal): Promise<number> {
-  const { worker, minRuns, minCompared, stopAfterRuns } = settings;
+  const { worker, minRuns, minCompared } = settings;
   const { controllers: file } = worker;
   if (file === undefined) throw new UserError('--shadow needs --controllers, with the code to compare.');
-  if (minRuns > (stopAfterRuns ?? Infinity)) throw new UserError('--min-runs is more than --stop-after-runs.');
   // What a module prints must not get into the summary.
   globalThis.console = new Console(process.stderr);
   let summary: ShadowSummary | undefined;

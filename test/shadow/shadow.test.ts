@@ -141,15 +141,16 @@ test('a slow run is compared on the state that it read, and too few comparisons 
   const { namespace, version, put, ran } = await production();
   const hold = gate();
   Object.assign(globalThis, { hold: hold.opened });
-  const shadow = await startShadow(instance, version(), ['--stop-after-runs=2', '--min-compared=90']);
+  const shadow = await startShadow(instance, version(), ['--min-compared=90']);
   await put('slow', { hold: 'yes' });
   await put('private', { secret: 'yes' });
   await ran('private');
   await put('later', { state: 'fresh' });
   await expect.poll(() => shadow.logged('run is the same')).toMatchObject([{ key: `${namespace}/later` }]);
   hold.open();
+  await ran('slow');
 
-  const { code, stderr, summary } = await shadow.ended();
+  const { code, stderr, summary } = await shadow.stop();
   expect(summary).toMatchObject({
     same: 2,
     diverged: 0,

@@ -53,10 +53,6 @@ export class Findings {
     this.#addGauges(registry);
   }
 
-  get compared(): number {
-    return [...this.#tallies.values()].reduce((sum, { counts }) => sum + counts.same + counts.diverged, 0);
-  }
-
   /** So that a controller without runs shows with zeros. */
   expect(controller: string): void {
     this.#tallyOf(controller);

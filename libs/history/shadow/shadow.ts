@@ -29,9 +29,8 @@ export interface ShadowOptions {
   /** Where to begin, if not at the present. */
   sinceMs: number | undefined;
   wakeTimeoutMs: number;
-  mostRuns: number;
   /** Once it aborts, the shadow compares what is stored by then, and judges the keys that it is waiting for. */
-  closing: AbortController;
+  closing: AbortSignal;
   onFollowing: () => void;
 }
 
@@ -95,11 +94,11 @@ export class Shadow {
       const retrying = (task: (signal: AbortSignal) => Promise<unknown>): Promise<void> =>
         restarting(scope.signal, logger, 'the shadow is not following the log', async () => {
           try {
-            const link = await this.#log.connected(closing.signal);
+            const link = await this.#log.connected(closing);
             await scoped([giveUp, link], ({ signal }) => unlessAborted(task(signal), giveUp));
           } catch (error) {
             if (!giveUp.aborted) this.#problem = messageOf(this.#log.link.reason ?? error);
-            if (closing.signal.aborted) scope.abort();
+            if (closing.aborted) scope.abort();
             throw error;
           }
         });
@@ -156,7 +155,7 @@ export class Shadow {
       signal.throwIfAborted();
     };
     for (; ; await sleep(POLL_MS, signal)) {
-      const isLast = closing.signal.aborted;
+      const isLast = closing.aborted;
       // In this order, so that whatever a run saw is before the end.
       const { now } = await this.#tail.extend();
       await state.extend();
@@ -256,15 +255,11 @@ export class Shadow {
   }
 
   async #compare({ record, storedAtMs }: StoredRun, prepared: Staged | Verdict): Promise<void> {
-    const { findings, mostRuns, closing } = this.#options;
     const isCounted = !this.#isClosed;
     const { verdict, echoes } =
       'stage' in prepared ? await replay(record, prepared) : { verdict: prepared, echoes: undefined };
     if (record.snapshot.log === this.#place?.log) this.#wakes.ran(record, storedAtMs, echoes);
-    if (isCounted) findings.verdict(record, verdict);
-    if (findings.compared < mostRuns) return;
-    this.#isClosed = true;
-    closing.abort();
+    if (isCounted) this.#options.findings.verdict(record, verdict);
   }
 }
 
