@@ -15,14 +15,6 @@ export const CERTAINTY_STYLES: Record<Writer['certainty'], Style> = {
   unknown: 'red',
 };
 
-export const CHANGE_WORDS: Record<Change['change'], string> = {
-  created: 'created',
-  modified: 'modified',
-  deleted: 'deleted',
-  found: 'first seen',
-  left: 'deleted or relabelled',
-};
-
 /** Two long values are cut where they first differ, or the cuts could look the same. */
 function excerpts(before: string, after: string): [string, string] {
   let shared = 0;
@@ -74,9 +66,4 @@ export function writerSpans(writer: Writer): Span[] {
 export function stampSpan(writer: Writer, { missingBefore }: Change): Span {
   if (missingBefore === undefined || writer.certainty !== 'inferred' || writer.time === undefined) return '';
   return styled('dim', `, which has its last write at ${clockOf(writer.time).slice(0, -4)}`);
-}
-
-export function remarkOn(writer: Writer): string | undefined {
-  if (writer.certainty === 'proven') return undefined;
-  return writer.certainty === 'unknown' ? writer.reason : writer.note;
 }

@@ -38,11 +38,13 @@ export async function printExample({ cluster }: DevEnvironment, out: Terminal): 
 
 export function printThingsToTry(
   { natsUrl, cluster, binDirectory }: DevEnvironment,
-  { hasUserCode, directory }: { hasUserCode: boolean; directory: string },
+  { hasUserCode, directory, page }: { hasUserCode: boolean; directory: string; page: string },
   out: Terminal,
 ): void {
   const command = (text: string): void => out.line('  ', styled('cyan', text));
   const suggestions = hasUserCode ? WITH_USER_CODE : cluster ? WITH_EXAMPLE : [FOLLOW];
+  out.line();
+  out.line('See what happens, and why, at ', styled('cyan', page));
   out.line();
   out.line('In another terminal:');
   out.line();

@@ -1,14 +1,20 @@
-import { existsSync } from 'node:fs';
 import type { KubeSettings } from '../libs/shared/kube/settings.ts';
+import { LogConnection } from '../libs/shared/log/connection.ts';
+import { logSettings } from '../libs/shared/log/settings.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
+import { resolveSettings } from '../libs/shared/process/settings.ts';
 import { scoped, whenAborted } from '../libs/shared/process/tasks.ts';
-import { applyExamples, startDev, type DevOptions, type UserCode } from '../sandbox/dev.ts';
+import { applyExamples, startDev, type DevOptions } from '../sandbox/dev.ts';
+import { withoutOwnSettings } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
-import { moduleFiles } from '../services/reconcilers/module-files.ts';
+import { liveSource } from '../ui/server/history-source.ts';
+import { serveUi } from '../ui/server/server.ts';
 import { runOnEverySave } from './dev-reload.ts';
 import { printExample, printThingsToTry } from './dev-welcome.ts';
 import { firstToEnd, relayLog } from './service-logs.ts';
 import { styled, type Terminal } from './terminal.ts';
+import { ReplayProcesses } from './ui-replay.ts';
+import { userCodeOf } from './user-code.ts';
 
 export interface DevSettings extends KubeSettings {
   workers: number;
@@ -16,15 +22,12 @@ export interface DevSettings extends KubeSettings {
   settings: string | undefined;
 }
 
-/** A wrong path is refused before anything starts. What is wrong inside a file can wait for the next save. */
-function userCodeOf({ controllers, settings }: DevSettings): UserCode | undefined {
-  if (controllers === undefined) {
-    if (settings === undefined) return undefined;
-    throw new UserError('--settings needs --controllers: the built-in controllers have no settings file.');
-  }
-  moduleFiles(controllers);
-  if (settings !== undefined && !existsSync(settings)) throw new UserError(`There is no settings file ${settings}.`);
-  return { controllers, settings };
+/** Gives the page's address. */
+async function servePage(natsUrl: string, { code }: DevOptions, signal: AbortSignal): Promise<string> {
+  const log = await LogConnection.open(resolveSettings(logSettings, { natsUrl }, {}), 'tidelog-ui');
+  void whenAborted(signal).then(() => log.close());
+  const replayer = new ReplayProcesses({ natsUrl, ...code }, signal, withoutOwnSettings());
+  return serveUi(liveSource(log), { replayer }, signal);
 }
 
 async function serve(supervisor: Supervisor, options: DevOptions, out: Terminal, signal: AbortSignal): Promise<never> {
@@ -40,7 +43,8 @@ async function serve(supervisor: Supervisor, options: DevOptions, out: Terminal,
     }
     await printExample(environment, out);
   }
-  printThingsToTry(environment, { hasUserCode: code !== undefined, directory: supervisor.directory }, out);
+  const page = await servePage(environment.natsUrl, options, signal);
+  printThingsToTry(environment, { hasUserCode: code !== undefined, directory: supervisor.directory, page }, out);
   out.line();
   for (const service of services) relayLog(service, out, signal);
   const reloading = code ? [runOnEverySave(environment, code, out, signal)] : [];

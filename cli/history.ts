@@ -1,5 +1,6 @@
 import type { ObjectHistory } from '../libs/history/object-history.ts';
-import { CERTAINTY_STYLES, CHANGE_WORDS, fieldLines, remarkOn, stampSpan, writerSpans } from './changes.ts';
+import { CHANGE_WORDS, remarkOn } from '../libs/history/why/words.ts';
+import { CERTAINTY_STYLES, fieldLines, stampSpan, writerSpans } from './changes.ts';
 import { CHANGE_STYLES, clockOf } from './phrases.ts';
 import { styled, type Terminal } from './terminal.ts';
 

@@ -2,7 +2,6 @@ import { Command } from 'commander';
 import { kubeSettings } from '../libs/shared/kube/settings.ts';
 import { UserError } from '../libs/shared/process/errors.ts';
 import { duration, integer, oneOf, text } from '../libs/shared/process/settings.ts';
-import { sharedAbortController } from '../libs/shared/process/tasks.ts';
 import { VERSION } from '../libs/shared/process/version.ts';
 import { admissionSettings } from '../services/admission/settings.ts';
 import { auditSettings } from '../services/audit/settings.ts';
@@ -13,23 +12,16 @@ import { addArchiveCommands } from './archive-commands.ts';
 import { addExplaining } from './explain-commands.ts';
 import { inspectSettings, withLog } from './inspect.ts';
 import { addInstallCommands } from './install-commands.ts';
+import { untilInterrupted } from './interruption.ts';
 import { addSettings, outputSettings } from './options.ts';
 import { addPausing } from './pause-commands.ts';
 import { addPolicy } from './policy.ts';
 import { addReplay } from './replay-command.ts';
 import { addShadow } from './shadow-command.ts';
 import type { Terminal } from './terminal.ts';
+import { addUi } from './ui-command.ts';
 
 // Each command's code is imported when it is chosen, so that none pays for the libraries of the others.
-
-/** Runs a command that goes on until it is interrupted, which is its normal end. */
-async function untilInterrupted(command: (signal: AbortSignal) => Promise<void>): Promise<void> {
-  const interruption = sharedAbortController();
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => interruption.abort());
-  await command(interruption.signal).catch((error: unknown) => {
-    if (!interruption.signal.aborted) throw error;
-  });
-}
 
 function addDevelopment(program: Command, out: Terminal): void {
   program
@@ -162,7 +154,8 @@ export function createProgram(out: Terminal, notes: Terminal): Command {
   addServices(program.commandsGroup('Run:'), out, notes);
   addInstallCommands(program, out);
   addPausing(program, out);
-  addInspection(program.commandsGroup('Inspect:'), out, notes);
+  addUi(program.commandsGroup('Inspect:'), out);
+  addInspection(program, out, notes);
   addExplaining(program, out, notes);
   addArchiveCommands(program, out, notes);
   addReplay(program, out, notes);

@@ -1,19 +1,15 @@
 import type { Extent } from '../libs/history/archive.ts';
 import type { VersionSummary } from '../libs/history/code-versions.ts';
 import type { RunList } from '../libs/history/run-list.ts';
+import { describeSlowing, WITHHELD } from '../libs/history/why/words.ts';
 import { groupKindOf, keyOf } from '../libs/shared/kube/objects.ts';
 import type { CallRecord, Cause, RunRecord } from '../libs/shared/log/results.ts';
 import { truncate } from '../libs/shared/process/errors.ts';
 import { formatDuration } from '../libs/shared/process/units.ts';
-import { describeSlowing } from './loops.ts';
 import { clockOf, describeDeeds, outcomeStyle, shortId } from './phrases.ts';
 import { styled, type Span, type Terminal } from './terminal.ts';
 
 const BODY_WIDTH = 200;
-const WITHHELD = {
-  sensitive: 'It touched a Secret or a sensitive effect, so only verbs, targets and status codes were kept.',
-  size: 'It was too large, so only verbs, targets and status codes were kept.',
-};
 
 function briefCause({ causes, moreCauses = 0 }: RunRecord): string {
   const [first] = causes;

@@ -1,23 +1,26 @@
 import type { Change } from '../libs/history/object-history.ts';
 import { runOf, turnOf, type Explanation, type Link, type RepeatLink } from '../libs/history/why/links.ts';
+import {
+  CHANGE_WORDS,
+  describeFight,
+  describeLoop,
+  describeSlowing,
+  relationOf,
+  remarkOn,
+  REQUEUE_WORDS,
+  verdictOf,
+} from '../libs/history/why/words.ts';
 import { splitKey } from '../libs/shared/kube/objects.ts';
 import { truncate } from '../libs/shared/process/errors.ts';
 import { formatDuration } from '../libs/shared/process/units.ts';
 import { shellQuote } from '../sandbox/shell-quote.ts';
-import { CERTAINTY_STYLES, CHANGE_WORDS, fieldLines, remarkOn, runSpans, stampSpan, writerSpans } from './changes.ts';
-import { describeFight, describeSlowing } from './loops.ts';
+import { CERTAINTY_STYLES, fieldLines, runSpans, stampSpan, writerSpans } from './changes.ts';
 import { CHANGE_STYLES, clockOf } from './phrases.ts';
 import { styled, type Span, type Terminal } from './terminal.ts';
 
 const SUBJECT_FIELDS = 6;
 const LINK_FIELDS = 3;
 const MARGIN = ' '.repeat('inferred  '.length);
-const REQUEUE_WORDS = {
-  enqueue: 'an enqueue from',
-  timer: 'a timer set by',
-  retry: 'a retry of',
-  stalled: 'a retry of',
-};
 
 function changeSpans({ kind, key, change, time }: Change): Span[] {
   return [
@@ -25,11 +28,6 @@ function changeSpans({ kind, key, change, time }: Change): Span[] {
     styled(CHANGE_STYLES[change], CHANGE_WORDS[change]),
     styled('dim', ` at ${clockOf(time)}`),
   ];
-}
-
-function describeLoop({ members }: RepeatLink): string {
-  const names = members.map(turnOf);
-  return names.length === 1 ? `${names[0]} keeps waking itself` : `${names.join(' and ')} keep waking each other`;
 }
 
 function repeatSpans(link: RepeatLink): Span[] {
@@ -57,16 +55,6 @@ function causeSpans(link: Link): Span[] {
     case 'repeat':
       return repeatSpans(link);
   }
-}
-
-function relationOf(link: Link, above: Link | Explanation['subject']): string {
-  if (link.type === 'repeat' || link.type === 'deletion-request') return '';
-  if (link.type !== 'write') return 'woken by ';
-  if (!('change' in above)) return 'written ';
-  if ('type' in above && above.type === 'deletion-request') return 'asked for ';
-  if (above.change === 'deleted')
-    return link.certainty === 'proven' && !link.verb.startsWith('delete') ? 'released ' : 'deleted ';
-  return above.change === 'found' ? 'last written ' : 'written ';
 }
 
 function otherCauseSpans(links: Link[]): Span[] {
@@ -99,34 +87,6 @@ function detailsOf(link: Link): Span[][] {
     ...others.map(otherCauseSpans),
     ...(moreCauses > 0 ? [[styled('dim', `and by ${moreCauses} more`)]] : []),
   ];
-}
-
-function deedOf({ kind, key, change, changes }: Change): string {
-  const isDeletion = changes.some(({ path }) => path === 'metadata.deletionTimestamp');
-  const verbs = {
-    created: 'created',
-    modified: 'changed',
-    deleted: 'deleted',
-    found: 'last wrote',
-    left: 'deleted or relabelled',
-  };
-  return `${isDeletion && change === 'modified' ? 'deleted' : verbs[change]} ${kind} ${key}`;
-}
-
-/** The answer in a sentence. */
-function verdictOf({ subject, links }: Explanation): string {
-  const last = links.at(-1);
-  const origin = links.findLast((link) => link.type === 'change' || link.type === 'deletion-request') ?? subject;
-  const run = links.map(runOf).findLast(Boolean);
-  const turn = run ? turnOf(run) : 'the run';
-  if (last?.type === 'write' && origin.change !== 'written') {
-    if (last.certainty !== 'inferred') return `It began with an unknown writer, who ${deedOf(origin)}.`;
-    const isOutside = last.note === undefined && origin.missingBefore === undefined;
-    return `${isOutside ? 'It began with' : 'The trail ends at'} ${last.manager}, which ${deedOf(origin)}.`;
-  }
-  if (last?.type === 'sweep') return `It began with a sweep: ${turn} ran as a worker started, took over or resynced.`;
-  if (last?.type === 'requeue') return `It began with the code of ${run?.controller}, which asked for this run itself.`;
-  return last?.type === 'repeat' ? 'Its start is further back than was searched.' : `The trail ends at ${turn}.`;
 }
 
 function commandFor({ kind, key }: Change): string {

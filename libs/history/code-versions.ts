@@ -15,7 +15,7 @@ export interface VersionSummary {
 }
 
 /** Conflicts and aborted runs come with any rollout, and say nothing of the code. */
-const ERRORS = new Set<Outcome['result']>(['error', 'terminal', 'timeout']);
+export const ERRORS: ReadonlySet<Outcome['result']> = new Set(['error', 'terminal', 'timeout']);
 
 /** A hash may be shortened. A release may not, or 1.2.1 would name 1.2.10 too. */
 export function isCodeVersion({ codeVersion }: RunRecord, typed: string): boolean {

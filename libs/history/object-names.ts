@@ -11,6 +11,8 @@ export interface TypedObject {
   kind: string;
   name: string;
   namespace?: string | undefined;
+  /** Of the sources that have it, take the one with a version at this sequence. */
+  holding?: number | undefined;
 }
 
 export interface FoundObject extends KindName {
@@ -93,7 +95,10 @@ export async function findObject(
       if (namespaced !== undefined && namespaced !== key.includes('/')) continue;
       const all = await versions.of(id, key);
       const last = all.at(-1);
-      if (last) candidates.push(await candidateIn(id, last, all.length, versions));
+      if (!last) continue;
+      const candidate = await candidateIn(id, last, all.length, versions);
+      if (all.some(({ sequence }) => sequence === typed.holding)) return candidate.found;
+      candidates.push(candidate);
     }
   }
   const core = candidates.filter(({ found }) => groupOf(found.apiVersion) === '');

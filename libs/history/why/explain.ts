@@ -53,14 +53,17 @@ async function chooseVersion(
   archive: Archive,
   versions: Versions,
 ): Promise<Version> {
-  const through = at ? await resolvePoint(archive, at) : Infinity;
+  const whole = await versions.of(found.source, found.key, field);
+  // The last version before the horizon is known exactly, though the rest of the cluster at that point is not.
+  const exact = whole.find(({ sequence }) => at && 'sequence' in at && sequence === at.sequence);
+  const through = exact?.sequence ?? (at ? await resolvePoint(archive, at) : Infinity);
   const named = `${found.kind} ${found.key}`;
   const isErased = ({ source, key, from, until }: Archive['extent']['gaps'][number]): boolean =>
     source === found.source && key === found.key && from <= through && through < until;
   if (at && archive.extent.gaps.some(isErased)) {
     throw new UserError(`The version that ${named} had at ${describePoint(at)} was erased by "tidelog forget".`);
   }
-  const all = (await versions.of(found.source, found.key, field)).filter(({ sequence }) => sequence <= through);
+  const all = whole.filter(({ sequence }) => sequence <= through);
   if (at && all.length === 0) throw new UserError(`History has no ${named} as early as ${describePoint(at)}.`);
   const version = (field ? touchingField(all) : all).at(-1);
   if (version) return version;

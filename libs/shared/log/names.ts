@@ -17,12 +17,20 @@ function escapeCodeUnit(character: string): string {
 
 /**
  * Makes any text one subject token, and different texts different tokens. Kubernetes allows names such as `*`, `a..b`
- * and 5,000 letters, which in a subject would be a wildcard, an error and a closed connection. Tokens are never read
- * back: the real name is in the message.
+ * and 5,000 letters, which in a subject would be a wildcard, an error and a closed connection.
  */
 export function token(text: string): string {
   const escaped = text.replace(/[^A-Za-z0-9-]/g, escapeCodeUnit) || '_';
   return escaped.length <= LONGEST_TOKEN ? escaped : `${escaped.slice(0, 100)}_h${digest(escaped, 40)}`;
+}
+
+/** The text that a token was made from. Undefined if it was cut for its length, and only the message has it. */
+export function textOf(made: string): string | undefined {
+  if (made === '_') return '';
+  if (made.includes('_h')) return undefined;
+  return made.replace(/_(?:u(\w{4})|(\w\w))/g, (_escape, long?: string, short?: string) =>
+    String.fromCharCode(parseInt(long ?? short ?? '', 16)),
+  );
 }
 
 /** The partition of a key, or the slot of a namespace. */

@@ -1,0 +1,198 @@
+import { groupKindOf } from '../../shared/kube/objects.ts';
+import type { RunRecord } from '../../shared/log/results.ts';
+import { truncate } from '../../shared/process/errors.ts';
+import type { Archive } from '../archive.ts';
+import type { Change } from '../object-history.ts';
+import { Versions } from '../versions.ts';
+import { summaryOf, type RunSummary } from '../writers.ts';
+import { turnOf, type Explanation, type Link } from './links.ts';
+import { Tracer } from './tracer.ts';
+import {
+  CHANGE_WORDS,
+  describeFight,
+  describeLoop,
+  describeSlowing,
+  relationOf,
+  remarkOn,
+  REQUEUE_WORDS,
+  verdictOf,
+} from './words.ts';
+
+const MOST_FIELDS = 4;
+const LONGEST_VALUE = 120;
+
+/** Where to learn more of a node. */
+export type Place =
+  | { view: 'object'; kind: string; key: string; at: number }
+  | { view: 'run'; id: string }
+  | { view: 'timeline'; controller: string | undefined; search: string | undefined; sinceMs: number };
+
+export interface GraphNode {
+  type: 'version' | 'run' | 'writer' | 'other';
+  title: string;
+  /** What became of the object, how the run ended, or what sort of writer it is. */
+  status: string;
+  timeMs?: number | undefined;
+  /** The values are JSON, and may be cut. */
+  fields?: { path: string; before: string | undefined; after: string | undefined }[];
+  error?: string | undefined;
+  remarks: string[];
+  opens: Place;
+}
+
+/** An edge from the node before, and the node that it leads to. */
+export interface GraphStep {
+  certainty: Link['certainty'];
+  relation: string;
+  node: GraphNode;
+  /** Further causes of the node before, each followed for a step or two. */
+  branches: GraphStep[][];
+  moreBranches: number;
+}
+
+export interface Graph {
+  verdict: string;
+  warnings: string[];
+  subject: GraphNode;
+  /** Back in time. */
+  steps: GraphStep[];
+  /** Deletions that Kubernetes would have followed with this one. They are facts, and not causes. */
+  leads: GraphNode[];
+}
+
+function excerpt(value: unknown): string | undefined {
+  return value === undefined ? undefined : truncate(JSON.stringify(value), LONGEST_VALUE);
+}
+
+function versionNode(version: Change): GraphNode {
+  const { kind, key, change, time, sequence, note } = version;
+  // All of a new object's fields are new, so a few of them would say nothing.
+  const changes = change === 'modified' ? version.changes : [];
+  const isMetadata = ({ path }: { path: string }): number => Number(path.startsWith('metadata.'));
+  const shown = changes.toSorted((a, b) => isMetadata(a) - isMetadata(b)).slice(0, MOST_FIELDS);
+  return {
+    type: 'version',
+    title: `${kind} ${key}`,
+    status: CHANGE_WORDS[change],
+    timeMs: Date.parse(time),
+    fields: shown.map(({ path, before, after }) => ({ path, before: excerpt(before), after: excerpt(after) })),
+    remarks: [...(changes.length > shown.length ? [`${changes.length} fields in all.`] : []), ...(note ? [note] : [])],
+    opens: { view: 'object', kind: groupKindOf(version), key, at: sequence },
+  };
+}
+
+function runNode(run: RunSummary): GraphNode {
+  const { id, worker, codeVersion, startedAt, outcome, loop } = run;
+  return {
+    type: 'run',
+    title: turnOf(run),
+    status: outcome.result,
+    timeMs: startedAt,
+    error: outcome.error && truncate(outcome.error, 2 * LONGEST_VALUE),
+    remarks: [`On ${worker}, code ${codeVersion}.`, ...(loop ? [`It was ${describeSlowing(loop)}.`] : [])],
+    opens: { view: 'run', id },
+  };
+}
+
+/** What has no record of its own opens the record that tells of it: a writer's edit, or the run that a sweep woke. */
+function nodeOf(link: Link, before: GraphNode): GraphNode {
+  const other = (title: string, status: string, remark?: string): GraphNode => ({
+    type: link.type === 'write' ? 'writer' : 'other',
+    title,
+    status,
+    remarks: remark ? [remark] : [],
+    opens: before.opens,
+  });
+  switch (link.type) {
+    case 'write':
+      if (link.certainty === 'proven') return runNode(link.run);
+      return link.certainty === 'inferred'
+        ? other(link.manager, 'going by managedFields', remarkOn(link))
+        : other('An unknown writer', '', remarkOn(link));
+    case 'change':
+    case 'deletion-request':
+      return versionNode(link);
+    case 'requeue':
+      return link.run
+        ? runNode(link.run)
+        : other(link.reason === 'timer' ? 'A timer' : 'An enqueue', 'outside any run');
+    case 'sweep':
+      return other('A sweep', '', 'A worker started, took over or resynced.');
+    case 'missing':
+      return other(link.cause, 'not recorded', link.reason);
+    case 'repeat': {
+      const { pattern, members, runs, isOpen, sinceMs } = link;
+      const only = members.length === 1 ? members[0] : undefined;
+      const title = { loop: 'A loop', timer: 'Timers', retry: 'Retries' }[pattern];
+      return {
+        ...other(title, `${runs}${isOpen ? ' or more' : ''} earlier ${runs === 1 && !isOpen ? 'run' : 'runs'}`),
+        timeMs: sinceMs,
+        opens: { view: 'timeline', controller: only?.controller, search: only?.key, sinceMs },
+      };
+    }
+  }
+}
+
+function labelOf(link: Link, above: Link | Explanation['subject']): string {
+  if (link.type === 'repeat') return 'after';
+  if (link.type === 'deletion-request') return 'its deletion was asked for in';
+  const relation = relationOf(link, above);
+  if (link.type === 'write') return `${relation}by`;
+  return link.type === 'requeue' && link.run ? relation + REQUEUE_WORDS[link.reason] : relation.trimEnd();
+}
+
+function stepsOf(links: Link[], subject: Explanation['subject'], first: GraphNode): GraphStep[] {
+  let before = first;
+  return links.map((link, at) => {
+    const { others = [], moreCauses = 0 } = 'others' in link || 'moreCauses' in link ? link : {};
+    const branches = others.map((other) => stepsOf(other, subject, before));
+    before = nodeOf(link, before);
+    const relation = labelOf(link, links[at - 1] ?? subject);
+    return { certainty: link.certainty, relation, node: before, branches, moreBranches: moreCauses };
+  });
+}
+
+function loopsIn(links: Link[]): string[] {
+  return links.flatMap((link) =>
+    link.type === 'repeat' && link.pattern === 'loop' ? `Loop: ${describeLoop(link)}.` : [],
+  );
+}
+
+export function graphOfChange(explanation: Explanation): Graph {
+  const { kind, key, subject, links, fight, leads, notes } = explanation;
+  const timeMs = Date.parse(subject.time);
+  const node: GraphNode =
+    subject.change === 'written'
+      ? {
+          type: 'version',
+          title: `${kind} ${key}`,
+          status: `had a ${subject.verb} call`,
+          timeMs,
+          remarks: [],
+          opens: { view: 'timeline', controller: undefined, search: key, sinceMs: timeMs },
+        }
+      : versionNode(subject);
+  return {
+    verdict: verdictOf(explanation),
+    warnings: [...(fight ? [`Fight: ${describeFight(fight)}.`] : []), ...loopsIn(links), ...notes],
+    subject: node,
+    steps: stepsOf(links, subject, node),
+    leads: leads.map(versionNode),
+  };
+}
+
+/** Why a run happened, whether or not it wrote anything. */
+export async function graphOfRun(archive: Archive, run: RunRecord): Promise<Graph> {
+  // The words for a chain look to its links for the run that it is about.
+  const own: Link = { type: 'requeue', certainty: 'proven', reason: 'enqueue', run: summaryOf(run) };
+  const { links } = await new Tracer(archive, new Versions(archive)).follow({ links: [own], run });
+  const subject = { change: 'written', verb: 'update', time: '' } as const;
+  const node = runNode(run);
+  return {
+    verdict: verdictOf({ subject, links }),
+    warnings: loopsIn(links),
+    subject: node,
+    steps: stepsOf(links.slice(1), subject, node),
+    leads: [],
+  };
+}

@@ -1,0 +1,95 @@
+import type { Loop } from '../../shared/log/loops.ts';
+import { formatDuration } from '../../shared/process/units.ts';
+import type { Change } from '../object-history.ts';
+import type { Writer } from '../writers.ts';
+import { nameOf } from './fights.ts';
+import { runOf, turnOf, type Explanation, type Fight, type Link, type RepeatLink } from './links.ts';
+
+// What the terminal and the page both say.
+
+export const CHANGE_WORDS: Record<Change['change'], string> = {
+  created: 'created',
+  modified: 'modified',
+  deleted: 'deleted',
+  found: 'first seen',
+  left: 'deleted or relabelled',
+};
+
+export const REQUEUE_WORDS = {
+  enqueue: 'an enqueue from',
+  timer: 'a timer set by',
+  retry: 'a retry of',
+  stalled: 'a retry of',
+};
+
+export const WITHHELD = {
+  sensitive: 'It touched a Secret or a sensitive effect, so only verbs, targets and status codes were kept.',
+  size: 'It was too large, so only verbs, targets and status codes were kept.',
+};
+
+export function remarkOn(writer: Writer): string | undefined {
+  if (writer.certainty === 'proven') return undefined;
+  return writer.certainty === 'unknown' ? writer.reason : writer.note;
+}
+
+export function rivalsOf({ pattern, rivals }: Loop): string {
+  return pattern === 'alone' ? 'itself' : rivals.join(', ') || 'an unknown writer';
+}
+
+export function fieldsOf({ fields }: Loop | Fight): string {
+  return fields.join(', ') || 'whether it exists';
+}
+
+/** For the run after which a key had to wait. */
+export function describeSlowing(loop: Loop): string {
+  const { kind, object, delayMs } = loop;
+  return `slowed by ${formatDuration(delayMs)} for a loop with ${rivalsOf(loop)} on ${kind} ${object}: ${fieldsOf(loop)}`;
+}
+
+export function describeFight(fight: Fight): string {
+  const names = fight.parties.map(nameOf).join(' and ');
+  return `${names} ${fight.fields.length > 0 ? `keep overwriting ${fieldsOf(fight)}` : 'keep creating and deleting it'}`;
+}
+
+export function describeLoop({ members }: RepeatLink): string {
+  const names = members.map(turnOf);
+  return names.length === 1 ? `${names[0]} keeps waking itself` : `${names.join(' and ')} keep waking each other`;
+}
+
+export function relationOf(link: Link, above: Link | Explanation['subject']): string {
+  if (link.type === 'repeat' || link.type === 'deletion-request') return '';
+  if (link.type !== 'write') return 'woken by ';
+  if (!('change' in above)) return 'written ';
+  if ('type' in above && above.type === 'deletion-request') return 'asked for ';
+  if (above.change === 'deleted')
+    return link.certainty === 'proven' && !link.verb.startsWith('delete') ? 'released ' : 'deleted ';
+  return above.change === 'found' ? 'last written ' : 'written ';
+}
+
+function deedOf({ kind, key, change, changes }: Change): string {
+  const isDeletion = changes.some(({ path }) => path === 'metadata.deletionTimestamp');
+  const verbs = {
+    created: 'created',
+    modified: 'changed',
+    deleted: 'deleted',
+    found: 'last wrote',
+    left: 'deleted or relabelled',
+  };
+  return `${isDeletion && change === 'modified' ? 'deleted' : verbs[change]} ${kind} ${key}`;
+}
+
+/** The answer in a sentence. */
+export function verdictOf({ subject, links }: Pick<Explanation, 'subject' | 'links'>): string {
+  const last = links.at(-1);
+  const origin = links.findLast((link) => link.type === 'change' || link.type === 'deletion-request') ?? subject;
+  const run = links.map(runOf).findLast(Boolean);
+  const turn = run ? turnOf(run) : 'the run';
+  if (last?.type === 'write' && origin.change !== 'written') {
+    if (last.certainty !== 'inferred') return `It began with an unknown writer, who ${deedOf(origin)}.`;
+    const isOutside = last.note === undefined && origin.missingBefore === undefined;
+    return `${isOutside ? 'It began with' : 'The trail ends at'} ${last.manager}, which ${deedOf(origin)}.`;
+  }
+  if (last?.type === 'sweep') return `It began with a sweep: ${turn} ran as a worker started, took over or resynced.`;
+  if (last?.type === 'requeue') return `It began with the code of ${run?.controller}, which asked for this run itself.`;
+  return last?.type === 'repeat' ? 'Its start is further back than was searched.' : `The trail ends at ${turn}.`;
+}

@@ -1,0 +1,71 @@
+import { keepPreviousData, useQuery, type UseQueryResult } from '@tanstack/react-query';
+import { createContext, useContext } from 'react';
+import type { Answers, State } from '../server/api.ts';
+import { queryOf, type Params } from './route.ts';
+
+const STORED_TOKEN = 'token';
+const token = new URLSearchParams(location.search).get('token') ?? localStorage.getItem(STORED_TOKEN) ?? '';
+
+export class RefusedError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Once it is known to work. A link that comes without a token then opens in this browser. */
+export function rememberToken(): void {
+  localStorage.setItem(STORED_TOKEN, token);
+}
+
+export async function ask<Name extends keyof Answers>(
+  name: Name,
+  params: Params,
+  signal: AbortSignal,
+): Promise<Answers[Name]> {
+  const headers = { authorization: `Bearer ${encodeURIComponent(token)}` };
+  const response = await fetch(`/api/${name}${queryOf(params)}`, { headers, signal });
+  const body: unknown = await response.json();
+  if (!response.ok) throw new RefusedError(response.status, (body as { error: string }).error);
+  return body as Answers[Name];
+}
+
+export interface Connection extends State {
+  isLive: boolean;
+  isConnected: boolean;
+}
+
+export const ConnectionContext = createContext<Connection | undefined>(undefined);
+
+export function useConnection(): Connection {
+  return useContext(ConnectionContext) as Connection;
+}
+
+interface Asking {
+  /** How often to ask again while history grows. */
+  everyMs?: number | undefined;
+  /** The last answer stays in view until the next is there. */
+  keepsLast?: boolean;
+  isWanted?: boolean;
+  /** It is asked again whenever this changes. */
+  revision?: unknown;
+}
+
+/** Nothing is asked while the connection is away, and everything again once it is back. */
+export function useAnswer<Name extends keyof Answers>(
+  name: Name,
+  params: Params,
+  { everyMs, keepsLast = false, isWanted = true, revision }: Asking = {},
+): UseQueryResult<Answers[Name]> {
+  const { isLive, isLoaded, isConnected, counts } = useConnection();
+  const loadedSoFar = everyMs !== undefined && !isLoaded && counts;
+  return useQuery<Answers[Name]>({
+    queryKey: [name, params, revision, loadedSoFar],
+    queryFn: ({ signal }) => ask(name, params, signal),
+    enabled: isWanted && isConnected,
+    refetchInterval: isLive && everyMs,
+    ...(keepsLast && { placeholderData: keepPreviousData }),
+  });
+}

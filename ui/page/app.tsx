@@ -1,0 +1,73 @@
+import { useQuery } from '@tanstack/react-query';
+import { useEffect, useRef, type ReactNode } from 'react';
+import { ask, ConnectionContext, RefusedError, rememberToken } from './api.ts';
+import { Header } from './header.tsx';
+import { ObjectView } from './object/object-view.tsx';
+import { OverviewView } from './overview/overview-view.tsx';
+import { Empty, Loading, Title } from './parts/states.tsx';
+import { hrefOf, useRoute, type Route } from './route.ts';
+import { RunView } from './run/run-view.tsx';
+import { TimelineView } from './timeline/timeline-view.tsx';
+import { TokenForm } from './token-form.tsx';
+import { WhyView } from './why-view.tsx';
+
+const POLL_MS = 1000;
+const LOADING_POLL_MS = 250;
+
+function viewOf({ view, params }: Route): ReactNode {
+  const { id, kind, key } = params;
+  if (view === 'overview') return <OverviewView params={params} />;
+  if (view === 'timeline') return <TimelineView params={params} />;
+  if (view === 'object' && kind && key) return <ObjectView kind={kind} objectKey={key} params={params} />;
+  if (view === 'why' && (id || (kind && key))) return <WhyView params={params} />;
+  if (view === 'run' && id) return <RunView id={id} />;
+  return (
+    <>
+      <Title text="Not found" />
+      <Empty>
+        This link is incomplete. Find the object or run in the <a href={hrefOf('timeline')}>timeline</a>.
+      </Empty>
+    </>
+  );
+}
+
+export function App(): ReactNode {
+  const route = useRoute();
+  const main = useRef<HTMLElement>(null);
+  const {
+    data: state,
+    error,
+    isSuccess,
+  } = useQuery({
+    queryKey: ['state'],
+    queryFn: ({ signal }) => ask('state', {}, signal),
+    refetchInterval: ({ state: { data, error: last } }) =>
+      last instanceof RefusedError ? false : data?.isLoaded === false ? LOADING_POLL_MS : POLL_MS,
+  });
+  useEffect(() => {
+    if (isSuccess) rememberToken();
+  }, [isSuccess]);
+
+  // The filters of a view keep its focus and scroll. Anything else is a new page.
+  const { view, params } = route;
+  const page = view === 'timeline' ? view : JSON.stringify([view, params.id, params.kind, params.key]);
+  const firstPage = useRef(page);
+  useEffect(() => {
+    if (page === firstPage.current) return;
+    firstPage.current = '';
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [page]);
+
+  if (error instanceof RefusedError && error.status === 401) return <TokenForm />;
+  const isLive = state?.origin.type === 'live';
+  const connection = state && { ...state, isLive, isConnected: !error && !(isLive && state.problem) };
+  return (
+    <ConnectionContext value={connection}>
+      <Header view={view} connection={connection} isServerGone={error !== null} />
+      <main ref={main} tabIndex={-1} key={page} className={view === 'timeline' ? 'full' : undefined}>
+        {connection ? viewOf(route) : <Loading />}
+      </main>
+    </ConnectionContext>
+  );
+}

@@ -1,0 +1,84 @@
+import type { ReactNode } from 'react';
+import type { Writer } from '../../../libs/history/writers.ts';
+import type { ObjectActivity, VersionEntry } from '../../server/objects.ts';
+import { Badge } from '../parts/badge.tsx';
+import { Section, Time } from '../parts/layout.tsx';
+import { LongList } from '../parts/long-list.tsx';
+import { Empty } from '../parts/states.tsx';
+import { hrefOf, hrefWith } from '../route.ts';
+import { clockOf } from '../words.ts';
+import { choosing } from './selection.ts';
+
+export function nameOfWriter(writer: Writer): string {
+  if (writer.certainty === 'proven') return `${writer.run.controller} ${writer.run.key}`;
+  return writer.certainty === 'inferred' ? writer.manager : 'an unknown writer';
+}
+
+interface VersionsProps {
+  versions: VersionEntry[];
+  chosen: VersionEntry | undefined;
+  base: VersionEntry | undefined;
+}
+
+export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
+  return (
+    <Section title="Versions" count={versions.length}>
+      <LongList items={versions.toReversed()} height={68} keyOf={({ sequence }) => sequence} current={chosen}>
+        {(version) => {
+          const { sequence, timeMs, status, paths, pathCount, writer } = version;
+          return (
+            <>
+              <a className="entry" href={hrefWith(choosing(version))}>
+                <span>
+                  <Time ms={timeMs} /> <Badge word={status} />
+                </span>
+                <span className="cut">by {nameOfWriter(writer)}</span>
+                <span className="cut dim">
+                  {[...paths, ...(pathCount > paths.length ? [`${pathCount} in all`] : [])].join(', ')}
+                </span>
+              </a>
+              {version === base ? (
+                <span className="compare dim">compared</span>
+              ) : (
+                version !== chosen && (
+                  <a
+                    className="compare"
+                    href={hrefWith({ from: sequence, show: undefined })}
+                    aria-label={`Compare with ${clockOf(timeMs)}`}
+                  >
+                    Compare
+                  </a>
+                )
+              )}
+            </>
+          );
+        }}
+      </LongList>
+    </Section>
+  );
+}
+
+export function Runs({ activity: { runs, runCount } }: { activity: ObjectActivity }): ReactNode {
+  return (
+    <Section title="Runs" count={runCount}>
+      {runs.length === 0 ? (
+        <Empty>No recorded run was for this object, or wrote it.</Empty>
+      ) : (
+        <LongList items={runs} height={50} keyOf={({ id }) => id}>
+          {({ id, timeMs, result, controller, key, error }) => (
+            <a className="entry" href={hrefOf('run', { id })}>
+              <span>
+                <Time ms={timeMs} /> <Badge word={result} />
+              </span>
+              <span className="cut">
+                {controller} {key}
+                {error && <span className="error">: {error}</span>}
+              </span>
+            </a>
+          )}
+        </LongList>
+      )}
+      {runCount > runs.length && <p className="dim">These are the latest. The timeline has them all.</p>}
+    </Section>
+  );
+}

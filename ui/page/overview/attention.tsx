@@ -1,0 +1,78 @@
+import type { ReactNode } from 'react';
+import type { Failure, LiveStatus, Overview } from '../../server/overview.ts';
+import { Badge } from '../parts/badge.tsx';
+import { Section, Some, Table, Time } from '../parts/layout.tsx';
+import { hrefOf } from '../route.ts';
+import { durationOf } from '../words.ts';
+
+const FIRST_FAILURES = 10;
+
+function retryOf({ retryAt }: Failure, nowMs: number): string {
+  if (!retryAt) return 'on change';
+  const leftMs = Date.parse(retryAt) - nowMs;
+  return leftMs > 0 ? `in ${durationOf(leftMs)}` : 'due';
+}
+
+export function Failing({ overview: { failing, failingCount, live, span } }: { overview: Overview }): ReactNode {
+  if (failingCount === 0)
+    return <p className="note good">{live ? 'No key is failing.' : "No key's last run failed."}</p>;
+  const rowOf = (failure: Failure): ReactNode[] => {
+    const { controller, key, run, attempts, error } = failure;
+    return [
+      <a href={run ? hrefOf('run', { id: run.id }) : hrefOf('timeline', { controller, search: key })}>{key}</a>,
+      controller,
+      <span className="error clamp">{error}</span>,
+      run && <Time ms={run.timeMs} precision="seconds" />,
+      attempts,
+      ...(live ? [retryOf(failure, span.toMs)] : []),
+    ];
+  };
+  const headings = ['Key', 'Controller', 'Error', 'Last run', 'Attempts', ...(live ? ['Retry'] : [])];
+  return (
+    <Section title="Failing keys" count={failingCount}>
+      <Some of={failing} first={FIRST_FAILURES}>
+        {(shown) => <Table headings={headings} rows={shown.map(rowOf)} />}
+      </Some>
+      {failingCount > failing.length && (
+        <p>
+          These are the latest. The <a href={hrefOf('timeline', { outcome: 'failed', since: 'all' })}>timeline</a> has
+          them all.
+        </p>
+      )}
+    </Section>
+  );
+}
+
+export function Paused({ live: { pauses, slowed } }: { live: LiveStatus }): ReactNode {
+  const rows = [
+    ...pauses.map(({ controller, namespace, key, by, reason, since, until, unstored }) => [
+      <a href={hrefOf('timeline', { controller, namespace: namespace ?? undefined, search: key ?? undefined })}>
+        {key ?? (namespace ? `all in ${namespace}` : 'all')}
+      </a>,
+      controller,
+      <Badge word="paused" />,
+      <>
+        By {by} at <Time ms={Date.parse(since)} precision="seconds" />
+        {until && (
+          <>
+            , until <Time ms={Date.parse(until)} precision="seconds" />
+          </>
+        )}
+        {reason && `: ${reason}`}
+        {unstored && <span className="error"> It is not stored: {unstored}</span>}
+      </>,
+    ]),
+    ...slowed.map(({ controller, key, text }) => [
+      <a href={hrefOf('timeline', { controller, search: key })}>{key}</a>,
+      controller,
+      <Badge word="slowed" />,
+      text,
+    ]),
+  ];
+  if (rows.length === 0) return undefined;
+  return (
+    <Section title="Paused and slowed keys" count={rows.length}>
+      <Table headings={['Keys', 'Controller', 'State', 'Why']} rows={rows} />
+    </Section>
+  );
+}

@@ -1,0 +1,89 @@
+import type { ReactNode } from 'react';
+import type { Origin } from '../../server/history-source.ts';
+import type { Overview } from '../../server/overview.ts';
+import { useAnswer, useConnection } from '../api.ts';
+import { Choice } from '../parts/controls.tsx';
+import { Section, Time } from '../parts/layout.tsx';
+import { Answer, Notes, Title } from '../parts/states.tsx';
+import { change, type Route } from '../route.ts';
+import { RANGES, usualRange } from '../timeline/window.ts';
+import { counted, durationOf } from '../words.ts';
+import { Failing, Paused } from './attention.tsx';
+import { Controllers } from './controllers.tsx';
+import { Members, Partitions, Sources } from './members.tsx';
+
+const POLL_MS = 3000;
+
+function alarmsIn({ live }: Overview): string[] {
+  if (!live) return [];
+  const hasWatcher = live.members.some(({ role, state }) => role === 'watcher' && state === 'active');
+  return [
+    ...(hasWatcher ? [] : ['No watcher is active, so changes in the cluster are not reaching the log.']),
+    ...live.pauseProblems.map((problem) => `A pause may not take hold: ${problem}.`),
+    ...live.controllers.flatMap(({ name, problems }) => problems.map((problem) => `${name}: ${problem}`)),
+  ];
+}
+
+function narrowingsOf(origin: Origin): string[] {
+  if (origin.type === 'live') return [];
+  return [
+    ...(origin.namespaces ? [`This bundle has only the namespaces ${origin.namespaces.join(', ')}.`] : []),
+    ...(origin.controllers ? [`This bundle has only the runs of ${origin.controllers.join(', ')}.`] : []),
+  ];
+}
+
+export function OverviewView({ params }: Pick<Route, 'params'>): ReactNode {
+  const { origin, isLive, span, counts } = useConnection();
+  const { since = usualRange(isLive) } = params;
+  const overview = useAnswer(
+    'overview',
+    { since: since === 'all' ? undefined : since },
+    { everyMs: POLL_MS, keepsLast: true },
+  );
+  return (
+    <>
+      <div className="heading">
+        <Title text="Overview" />
+        <p className="dim">
+          {counted(counts.versions, 'version')} of {counted(counts.objects, 'object')} and {counted(counts.runs, 'run')}
+          , in the {durationOf(span.toMs - span.fromMs)} from <Time ms={span.fromMs} precision="seconds" />
+        </p>
+        {isLive && (
+          <Choice
+            label="Count runs over"
+            value={since}
+            choices={RANGES}
+            onChoose={(chosen) => change({ since: chosen })}
+          />
+        )}
+      </div>
+      <Notes notes={narrowingsOf(origin)} />
+      <Answer to={overview}>
+        {(answer) => (
+          <>
+            <Notes notes={alarmsIn(answer)} tone="bad" />
+            <Failing overview={answer} />
+            {answer.live && <Paused live={answer.live} />}
+            <Controllers overview={answer} since={since} />
+            {answer.live ? (
+              <>
+                <Partitions live={answer.live} />
+                <div className="columns">
+                  <Members live={answer.live} />
+                  <Sources live={answer.live} />
+                </div>
+              </>
+            ) : (
+              <Section title="Sources" count={answer.sourceNames.length}>
+                <p>{answer.sourceNames.join(', ')}</p>
+                <p className="dim">
+                  A bundle holds versions and runs. Members, partitions and pauses show on a live log.
+                </p>
+              </Section>
+            )}
+          </>
+        )}
+      </Answer>
+    </>
+  );
+}

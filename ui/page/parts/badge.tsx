@@ -1,0 +1,38 @@
+import type { ReactNode } from 'react';
+
+const TONES = {
+  good: ['success', 'active', 'complete', 'created', 'live', 'same', 'proven'],
+  bad: [
+    'error',
+    'terminal',
+    'timeout',
+    'silent',
+    'failed',
+    'deleted',
+    'disconnected',
+    'diverged',
+    'unknown',
+    'missing',
+  ],
+  warn: [
+    'conflict',
+    'aborted',
+    'listing',
+    'waiting',
+    'paused',
+    'slowed',
+    'inferred',
+    'warn',
+    'Warning',
+    'not replayable',
+  ],
+  info: ['modified', 'bundle', 'changed', 'extra'],
+};
+
+export function toneOf(word: string): string {
+  return Object.entries(TONES).find(([, words]) => words.includes(word))?.[0] ?? 'plain';
+}
+
+export function Badge({ word, tone = toneOf(word) }: { word: string; tone?: string }): ReactNode {
+  return <span className={`badge ${tone}`}>{word}</span>;
+}

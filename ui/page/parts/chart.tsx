@@ -1,0 +1,100 @@
+import { useEffect, useEffectEvent, useRef, useState, type ReactNode, type RefObject } from 'react';
+import UPlot from 'uplot';
+import type { Bins } from '../../../libs/history/marks/activity.ts';
+
+// A canvas cannot follow the theme, so these suit both.
+const COLOURS = { versions: '#4c94e8', runs: '#3fa873', errors: '#e5484d' };
+const AXIS = { stroke: '#7c8796', line: '#7c879640' };
+const LEAST_DRAG = 4;
+const NEVER = null;
+/** By the least step between ticks, in milliseconds: the label, and what to add when the day changes. */
+const TICKS = [
+  [86_400_000, '{D} {MMM}'],
+  [60_000, '{HH}:{mm}', NEVER, NEVER, '{D} {MMM} {HH}:{mm}', NEVER, NEVER, NEVER, 0],
+  [1000, '{HH}:{mm}:{ss}'],
+  [1, '{mm}:{ss}.{fff}'],
+];
+
+interface Props {
+  label: string;
+  span: Bins;
+  /** Later ones are drawn over earlier ones. */
+  series: Partial<Record<keyof typeof COLOURS, number[]>>;
+  height: number;
+  /** With it, the chart has a time axis, and a stretch of it can be chosen by dragging. */
+  onSelect?: (fromMs: number, toMs: number) => void;
+}
+
+export function useWidth(element: RefObject<HTMLElement | null>): number {
+  const [width, setWidth] = useState(0);
+  useEffect(() => {
+    const observer = new ResizeObserver(([entry]) => setWidth(Math.floor(entry?.contentRect.width ?? 0)));
+    if (element.current) observer.observe(element.current);
+    return () => observer.disconnect();
+  }, [element]);
+  return width;
+}
+
+function optionsOf(names: string[], onSelect: Props['onSelect']): Omit<UPlot.Options, 'width' | 'height'> {
+  const bars = UPlot.paths.bars?.({ size: [0.85, Infinity, 1] });
+  const grid = { stroke: AXIS.line, width: 1 };
+  const select = (plot: UPlot): void => {
+    const { left, width } = plot.select;
+    if (width < LEAST_DRAG) return;
+    plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    onSelect?.(plot.posToVal(left, 'x'), plot.posToVal(left + width, 'x'));
+  };
+  return {
+    ms: 1,
+    padding: [2, 0, 0, 0],
+    legend: { show: false },
+    cursor: { show: onSelect !== undefined, y: false, points: { show: false }, drag: { setScale: false } },
+    scales: { y: { range: (_plot, _least, most) => [0, Math.max(1, most)] } },
+    axes: [
+      {
+        show: onSelect !== undefined,
+        stroke: AXIS.stroke,
+        grid,
+        ticks: { ...grid, size: 4 },
+        size: 24,
+        gap: 2,
+        space: 90,
+        values: TICKS,
+      },
+      { show: false },
+    ],
+    series: [
+      {},
+      ...names.map((name) => ({
+        fill: COLOURS[name as keyof typeof COLOURS],
+        width: 0,
+        paths: bars,
+        points: { show: false },
+      })),
+    ],
+    hooks: { setSelect: [select] },
+  };
+}
+
+export function Chart({ label, span, series, height, onSelect }: Props): ReactNode {
+  const holder = useRef<HTMLDivElement>(null);
+  const width = useWidth(holder);
+  const [plot, setPlot] = useState<UPlot>();
+  const select = useEffectEvent((fromMs: number, toMs: number) => onSelect?.(fromMs, toMs));
+  const [names, canSelect] = [Object.keys(series).join(), onSelect !== undefined];
+  useEffect(() => {
+    const options = optionsOf(names.split(','), canSelect ? (fromMs, toMs) => select(fromMs, toMs) : undefined);
+    const made = new UPlot({ ...options, width, height }, undefined, holder.current ?? undefined);
+    setPlot(made);
+    return () => made.destroy();
+  }, [names, canSelect, width, height]);
+  useEffect(() => {
+    const { fromMs, toMs, bins } = span;
+    const times = Array.from({ length: bins }, (_, bin) => fromMs + ((bin + 0.5) * (toMs - fromMs)) / bins);
+    plot?.batch(() => {
+      plot.setData([times, ...Object.values(series)]);
+      plot.setScale('x', { min: fromMs, max: toMs });
+    });
+  }, [plot, span, series]);
+  return <div ref={holder} className="chart" style={{ height }} role="img" aria-label={label} />;
+}

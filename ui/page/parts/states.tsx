@@ -1,0 +1,41 @@
+import type { UseQueryResult } from '@tanstack/react-query';
+import { useEffect, type ReactNode } from 'react';
+import { RefusedError } from '../api.ts';
+
+/** The heading of a view, and the title of its tab. */
+export function Title({ text, children }: { text: string; children?: ReactNode }): ReactNode {
+  useEffect(() => {
+    document.title = `${text} · Tidelog`;
+  }, [text]);
+  return <h1>{children ?? text}</h1>;
+}
+
+export function Loading({ text = 'Loading…' }: { text?: string }): ReactNode {
+  return <p className="empty loading">{text}</p>;
+}
+
+export function Empty({ children }: { children: ReactNode }): ReactNode {
+  return <p className="empty">{children}</p>;
+}
+
+export function Notes({ notes, tone = 'warn' }: { notes: string[]; tone?: string }): ReactNode {
+  return notes.map((note) => (
+    <p key={note} className={`note ${tone}`}>
+      {note}
+    </p>
+  ));
+}
+
+/** An answer, or why there is none. One that was there stays through an outage, which the header tells of. */
+export function Answer<T>({ to, children }: { to: UseQueryResult<T>; children: (answer: T) => ReactNode }): ReactNode {
+  const { data, error, isEnabled } = to;
+  const isRefusal = error instanceof RefusedError && error.status < 500;
+  if (data !== undefined && !isRefusal) return children(data);
+  if (!isEnabled) return <Loading text="Waiting for the connection…" />;
+  if (!error) return <Loading />;
+  return (
+    <p className="note bad" role="alert">
+      {error.message} {!isRefusal && <button onClick={() => void to.refetch()}>Try again</button>}
+    </p>
+  );
+}

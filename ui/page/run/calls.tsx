@@ -1,0 +1,78 @@
+import { useState, type ReactNode } from 'react';
+import { groupKindOf, keyOf } from '../../../libs/shared/kube/objects.ts';
+import type { ShownCall, ShownRun } from '../../server/runs.ts';
+import { Badge } from '../parts/badge.tsx';
+import { Yaml } from '../parts/documents.tsx';
+import { Section, Some } from '../parts/layout.tsx';
+import { Empty } from '../parts/states.tsx';
+import { hrefOf } from '../route.ts';
+import { counted } from '../words.ts';
+
+/** Its contents are made only once it is opened, since a run may have a thousand. */
+export function Folded({ summary, children }: { summary: ReactNode; children: ReactNode }): ReactNode {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>{summary}</summary>
+      {isOpen && children}
+    </details>
+  );
+}
+
+export function Parts({ parts }: { parts: Record<string, unknown> }): ReactNode {
+  const given = Object.entries(parts).filter(([, value]) => value !== undefined);
+  if (given.length === 0) return <Empty>Nothing more of it was recorded.</Empty>;
+  return (
+    <div className="columns">
+      {given.map(([title, value]) => (
+        <div key={title}>
+          <h3>{title}</h3>
+          <Yaml value={value} />
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function Call({ call, recordedKinds }: { call: ShownCall; recordedKinds: string[] }): ReactNode {
+  const { verb, target, code, query, as, request, answer, failure, thrown, wrote } = call;
+  const [kind, key] = [groupKindOf(target), keyOf({ namespace: target.namespace, name: target.name ?? '' })];
+  const summary = (
+    <>
+      <Badge word={code ? String(code) : 'no answer'} tone={code >= 200 && code < 300 ? 'good' : 'bad'} />{' '}
+      <strong>{verb}</strong> {kind}
+      {target.subresource && `/${target.subresource}`} {key}{' '}
+      {failure?.message && <span className="error">{failure.message}</span>}
+    </>
+  );
+  return (
+    <li className="call">
+      <Folded summary={summary}>
+        <Parts parts={{ Request: request, Answer: answer, Failure: failure ?? thrown, Query: query, As: as }} />
+      </Folded>
+      {wrote && target.name && recordedKinds.includes(kind) && (
+        <a href={hrefOf('object', { kind, key, uid: wrote.uid, rv: wrote.resourceVersion })}>
+          {wrote.resourceVersion ? `Version ${wrote.resourceVersion}` : 'Deletion'}
+        </a>
+      )}
+    </li>
+  );
+}
+
+export function Calls({ run: { calls, moreCalls = 0, kindsBySource } }: { run: ShownRun }): ReactNode {
+  return (
+    <Section title="Calls" count={calls.length + moreCalls}>
+      {calls.length === 0 && <Empty>It made no call to the API server.</Empty>}
+      <Some of={calls}>
+        {(shown) => (
+          <ol className="lines">
+            {shown.map((call, at) => (
+              <Call key={at} call={call} recordedKinds={Object.values(kindsBySource)} />
+            ))}
+          </ol>
+        )}
+      </Some>
+      {moreCalls > 0 && <p className="dim">The record leaves out {counted(moreCalls, 'further call')}.</p>}
+    </Section>
+  );
+}

@@ -1,0 +1,79 @@
+import { useState, type ReactNode } from 'react';
+import type { Answers } from '../../server/api.ts';
+import type { Replayed } from '../../server/replayer.ts';
+import { useAnswer } from '../api.ts';
+import { Badge } from '../parts/badge.tsx';
+import { CopyButton } from '../parts/controls.tsx';
+import { Diff } from '../parts/documents.tsx';
+import { Section, Some } from '../parts/layout.tsx';
+import { Answer, Notes } from '../parts/states.tsx';
+import { LogLines } from './log-lines.tsx';
+
+const MEANINGS = {
+  changed: '',
+  extra: 'only in the replay',
+  missing: 'only in the record',
+  unreached: 'in the record; the replay stopped before it',
+};
+
+function Verdict({ replayed }: { replayed: Replayed }): ReactNode {
+  if (replayed.verdict !== 'diverged') {
+    const isSame = replayed.verdict === 'same';
+    return (
+      <p className="whole">
+        <Badge word={isSame ? 'same' : 'not replayable'} />{' '}
+        {isSame ? 'The code does what the record says.' : replayed.reason}
+      </p>
+    );
+  }
+  const { differences, stoppedAt, logs, stack, suspects } = replayed;
+  return (
+    <>
+      <p>
+        <Badge word="diverged" /> Removed lines are the record's, and added lines the replay's.
+      </p>
+      <Some of={differences}>
+        {(shown) =>
+          shown.map(({ type, subject, field, recorded, replayed: now }, at) => (
+            <div key={at}>
+              <h3>
+                <Badge word={type} /> {subject} <span className="dim">{field ?? MEANINGS[type]}</span>
+              </h3>
+              {(recorded !== undefined || now !== undefined) && <Diff before={recorded} after={now} />}
+            </div>
+          ))
+        }
+      </Some>
+      <Notes
+        notes={stoppedAt ? [`The replay stopped at ${stoppedAt}, to which the record has no answer.`] : []}
+        tone="plain"
+      />
+      <Notes notes={suspects.map((suspect) => `The cause may be: ${suspect}`)} />
+      {stack && <pre className="code">{stack}</pre>}
+      <LogLines logs={logs} />
+    </>
+  );
+}
+
+export function Replay({ run: { id, replay } }: { run: Answers['run'] }): ReactNode {
+  const [attempt, setAttempt] = useState(0);
+  const replayed = useAnswer('replay', { id }, { isWanted: attempt > 0, revision: attempt });
+  return (
+    <Section title="Replay">
+      <pre className="code">{replay.command}</pre>
+      <div className="toolbar">
+        <button
+          className="primary"
+          onClick={() => replayed.isFetching || setAttempt(attempt + 1)}
+          aria-disabled={replayed.isFetching}
+        >
+          Replay on {replay.file ?? 'the built-in controllers'}
+        </button>
+        <CopyButton label="Copy the command" text={() => replay.command} />
+      </div>
+      <div aria-live="polite">
+        {attempt > 0 && <Answer to={replayed}>{(answer) => <Verdict replayed={answer} />}</Answer>}
+      </div>
+    </Section>
+  );
+}

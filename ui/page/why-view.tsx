@@ -1,0 +1,122 @@
+import type { ReactNode } from 'react';
+import type { GraphNode, GraphStep, Place } from '../../libs/history/why/graph.ts';
+import { useAnswer } from './api.ts';
+import { Badge } from './parts/badge.tsx';
+import { Section, Time } from './parts/layout.tsx';
+import { Answer, Notes, Title } from './parts/states.tsx';
+import { hrefOf, type Route } from './route.ts';
+import { counted, isoOf } from './words.ts';
+
+const LEAD_IN_MS = 1000;
+const TYPE_WORDS = { version: 'Version', run: 'Run', writer: 'Writer', other: '' };
+const CERTAINTIES = {
+  proven: 'A record shows it.',
+  inferred: 'Going by managedFields, which a client fills in itself.',
+  unknown: 'Nothing recorded says, and Tidelog does not guess.',
+};
+
+function hrefTo(place: Place): string {
+  if (place.view !== 'timeline') return hrefOf(place.view, { ...place, view: undefined });
+  const { controller, search, sinceMs } = place;
+  return hrefOf('timeline', { controller, search, since: isoOf(sinceMs - LEAD_IN_MS) });
+}
+
+function Node({
+  node: { type, title, status, timeMs, fields = [], error, remarks, opens },
+}: {
+  node: GraphNode;
+}): ReactNode {
+  return (
+    <a className={`node ${type}`} href={hrefTo(opens)}>
+      <span className="summary">
+        <span className="type">{TYPE_WORDS[type]}</span> <strong>{title}</strong> {status && <Badge word={status} />}{' '}
+        {timeMs !== undefined && <Time ms={timeMs} />}
+      </span>
+      {fields.map(({ path, before, after }) => (
+        <code key={path}>
+          {path}: {before !== undefined && <del>{before}</del>} {after !== undefined && <ins>{after}</ins>}
+        </code>
+      ))}
+      {error && <span className="error">{error}</span>}
+      {remarks.length > 0 && <span className="dim">{remarks.join(' ')}</span>}
+    </a>
+  );
+}
+
+function Steps({ steps }: { steps: GraphStep[] }): ReactNode {
+  return (
+    <ol>
+      {steps.map(({ certainty, relation, node, branches, moreBranches }, at) => (
+        <li key={at}>
+          <div className={`edge ${certainty}`}>
+            {branches.map((branch, index) => (
+              <div key={index} className="branch">
+                <Steps
+                  steps={branch.map((step, depth) =>
+                    depth === 0 ? { ...step, relation: `also ${step.relation}` } : step,
+                  )}
+                />
+              </div>
+            ))}
+            {moreBranches > 0 && <p className="dim">and {counted(moreBranches, 'more cause')}</p>}
+            <p>
+              {relation} <Badge word={certainty} />
+            </p>
+          </div>
+          <Node node={node} />
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+function Legend(): ReactNode {
+  return (
+    <Section title="How sure a link is">
+      <dl className="certainties">
+        {Object.entries(CERTAINTIES).map(([certainty, meaning]) => (
+          <div key={certainty} className={`edge ${certainty}`}>
+            <dt>
+              <Badge word={certainty} />
+            </dt>
+            <dd className="dim">{meaning}</dd>
+          </div>
+        ))}
+      </dl>
+    </Section>
+  );
+}
+
+export function WhyView({ params: { id, kind, key, at } }: Pick<Route, 'params'>): ReactNode {
+  const graph = useAnswer('why', id ? { id } : { kind, key, at });
+  return (
+    <>
+      <Title text={id ? `Why ${graph.data?.subject.title ?? 'it'} ran` : `Why ${kind} ${key} changed`} />
+      <Answer to={graph}>
+        {({ verdict, warnings, subject, steps, leads }) => (
+          <>
+            <p className="note info verdict">{verdict}</p>
+            <Notes notes={warnings} />
+            <div className="why">
+              <section className="graph" aria-label="The chain of causes, back in time">
+                <Node node={subject} />
+                <Steps steps={steps} />
+              </section>
+              <div>
+                {leads.length > 0 && (
+                  <Section title="Deleted just before">
+                    <p className="dim">Kubernetes deletes what these held. They are leads, and not proven causes.</p>
+                    {leads.map((lead) => (
+                      <Node key={lead.title} node={lead} />
+                    ))}
+                  </Section>
+                )}
+                <Legend />
+              </div>
+            </div>
+          </>
+        )}
+      </Answer>
+    </>
+  );
+}

@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import type { Span } from '../../libs/history/marks/marks.ts';
+import { pageOfRows, type RowPage } from '../../libs/history/marks/rows.ts';
+import { parseTime } from '../../libs/history/points.ts';
+import { explain } from '../../libs/history/why/explain.ts';
+import { graphOfChange, graphOfRun, type Graph } from '../../libs/history/why/graph.ts';
+import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
+import type { Outcome } from '../../libs/shared/log/results.ts';
+import { messageOf } from '../../libs/shared/process/errors.ts';
+import type { HistorySource, Origin } from './history-source.ts';
+import {
+  activityOfObject,
+  readVersion,
+  readVersions,
+  typedObject,
+  type ObjectActivity,
+  type VersionList,
+} from './objects.ts';
+import { readOverview, type Overview } from './overview.ts';
+import type { Replayed, Replayer } from './replayer.ts';
+import { locateRun, showRun, type ShownRun } from './runs.ts';
+
+export interface State {
+  origin: Origin;
+  problem: string | undefined;
+  isLoaded: boolean;
+  span: Span;
+  counts: { objects: number; versions: number; runs: number };
+  kinds: string[];
+  namespaces: string[];
+  controllers: string[];
+}
+
+/** What `/api/NAME` answers. */
+export interface Answers {
+  state: State;
+  overview: Overview;
+  timeline: RowPage;
+  versions: VersionList;
+  version: { object: StoredObject | null };
+  activity: ObjectActivity;
+  why: Graph;
+  run: ShownRun & { replay: { command: string; file: string | undefined } };
+  replay: Replayed;
+}
+
+/** Each throws a `ZodError` for a wrong question, and a `UserError` for one that history cannot answer. */
+export type Api = { [Name in keyof Answers]: (query: object) => Answers[Name] | Promise<Answers[Name]> };
+
+const OUTCOMES = ['success', 'conflict', 'error', 'terminal', 'timeout', 'aborted'] as const;
+const SHORTEST_SPAN_MS = 10;
+
+const name = z.string().min(1);
+const whole = (least: number, most = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
+  z.coerce.number().int().min(least).max(most);
+const time = z.string().transform((text, context) => {
+  try {
+    return parseTime(text);
+  } catch (error) {
+    context.addIssue(messageOf(error));
+    return z.NEVER;
+  }
+});
+const address = z.object({ kind: name, key: name, at: whole(0).optional() });
+const runId = z.object({ id: z.string().regex(/^[\w-]+$/, 'Give the id of a run, or its first characters.') });
+const rowQuery = z.object({
+  since: time.optional(),
+  until: time.optional(),
+  search: z.string().optional(),
+  kind: name.optional(),
+  namespace: name.optional(),
+  controller: name.optional(),
+  outcome: z.enum([...OUTCOMES, 'failed']).optional(),
+  order: z.enum(['name', 'latest', 'busiest']).default('name'),
+  bins: whole(1, 1000).default(100),
+  offset: whole(0).default(0),
+  limit: whole(1, 200).default(50),
+});
+
+function outcomesOf(outcome: Outcome['result'] | 'failed' | undefined): Outcome['result'][] | undefined {
+  return outcome === 'failed' ? OUTCOMES.slice(1) : outcome && [outcome];
+}
+
+function stateOf({ origin, reader }: HistorySource): State {
+  const { marks, problem, isLoaded, span } = reader;
+  const { rows, versionCount, runs, kinds, controllers } = marks;
+  const namespaces = [...new Set(rows.map(({ key }) => splitKey(key).namespace ?? ''))].filter(Boolean).sort();
+  const counts = { objects: rows.length, versions: versionCount, runs: runs.length };
+  return { origin, problem, isLoaded, span, counts, kinds, namespaces, controllers };
+}
+
+export function createApi(source: HistorySource, replayer: Replayer): Api {
+  const { reader } = source;
+  return {
+    state: () => stateOf(source),
+    overview: (query) => readOverview(source, z.object({ since: time.default(0) }).parse(query).since),
+    timeline(query) {
+      const { since = 0, until, outcome, ...rest } = rowQuery.parse(query);
+      const { span, marks } = reader;
+      const toMs = until ?? span.toMs;
+      // A window that follows the present has no use for the time before history began.
+      const fromMs = until === undefined || since === 0 ? Math.max(since, span.fromMs) : since;
+      const window = { fromMs: Math.min(fromMs, toMs - SHORTEST_SPAN_MS), toMs };
+      return pageOfRows(marks, { ...rest, ...window, outcomes: outcomesOf(outcome) });
+    },
+    versions(query) {
+      const object = address.parse(query);
+      return source.read((archive) => readVersions(archive, object));
+    },
+    async version(query) {
+      const { key, at } = z.object({ key: name, at: whole(1) }).parse(query);
+      return { object: await source.read((archive) => readVersion(archive, key, at)) };
+    },
+    activity: (query) => activityOfObject(reader.marks, address.parse(query)),
+    why(query) {
+      if ('id' in query) {
+        const { id } = runId.parse(query);
+        return source.read(async (archive) => graphOfRun(archive, await locateRun(archive, reader.marks, id)));
+      }
+      const object = address.parse(query);
+      const at = object.at === undefined ? undefined : { sequence: object.at };
+      return source.read(async (archive) => graphOfChange(await explain(archive, typedObject(object), { at })));
+    },
+    async run(query) {
+      const { id } = runId.parse(query);
+      const run = await source.read(async (archive) => showRun(await locateRun(archive, reader.marks, id), archive));
+      return { ...run, replay: { command: replayer.commandFor(run.id), file: replayer.file } };
+    },
+    replay: (query) => replayer.replay(runId.parse(query).id),
+  };
+}

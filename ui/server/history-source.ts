@@ -1,0 +1,49 @@
+import { basename } from 'node:path';
+import { HistoryMovedError, type Archive } from '../../libs/history/archive.ts';
+import { openLiveArchive } from '../../libs/history/live-archive.ts';
+import { ArchiveMarks } from '../../libs/history/marks/archive-marks.ts';
+import { LiveMarks } from '../../libs/history/marks/live-marks.ts';
+import type { MarkReader } from '../../libs/history/marks/marks.ts';
+import type { LogConnection } from '../../libs/shared/log/connection.ts';
+
+const MOST_ATTEMPTS = 5;
+
+export type Origin =
+  | { type: 'live'; instance: string; address: string }
+  | { type: 'bundle'; name: string; namespaces: string[] | undefined; controllers: string[] | undefined };
+
+/** The history that the page shows. */
+export interface HistorySource {
+  origin: Origin;
+  reader: MarkReader;
+  /** A bundle has none. */
+  log?: LogConnection;
+  read<T>(use: (archive: Archive) => Promise<T>): Promise<T>;
+}
+
+export function liveSource(log: LogConnection): HistorySource {
+  return {
+    origin: { type: 'live', instance: log.names.instance, address: log.address },
+    reader: new LiveMarks(log),
+    log,
+    async read(use) {
+      for (let attempt = 1; ; attempt++) {
+        log.link.throwIfAborted();
+        try {
+          return await use(await openLiveArchive(log));
+        } catch (error) {
+          if (!(error instanceof HistoryMovedError) || attempt === MOST_ATTEMPTS) throw error;
+        }
+      }
+    },
+  };
+}
+
+export function bundleSource(bundle: Archive, path: string): HistorySource {
+  const { namespaces, controllers } = bundle.extent;
+  return {
+    origin: { type: 'bundle', name: basename(path), namespaces, controllers },
+    reader: new ArchiveMarks(bundle),
+    read: (use) => use(bundle),
+  };
+}

@@ -1,0 +1,88 @@
+import type { Archive } from '../../libs/history/archive.ts';
+import type { Marks, RunMark } from '../../libs/history/marks/marks.ts';
+import { readHistory, type Change } from '../../libs/history/object-history.ts';
+import type { TypedObject } from '../../libs/history/object-names.ts';
+import { CHANGE_WORDS, remarkOn } from '../../libs/history/why/words.ts';
+import type { Writer } from '../../libs/history/writers.ts';
+import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
+import { UserError } from '../../libs/shared/process/errors.ts';
+
+const MOST_PATHS = 3;
+const MOST_RUNS = 1000;
+
+export interface ObjectAddress {
+  /** With its group. */
+  kind: string;
+  key: string;
+  at?: number | undefined;
+}
+
+export interface VersionEntry extends Pick<Change, 'sequence' | 'change' | 'uid' | 'resourceVersion'> {
+  timeMs: number;
+  /** The change, in words. */
+  status: string;
+  /** The first few that a modification touched. */
+  paths: string[];
+  pathCount: number;
+  writer: Writer;
+  remarks: string[];
+}
+
+export interface VersionList {
+  notes: string[];
+  /** Oldest first. */
+  versions: VersionEntry[];
+}
+
+export interface ObjectActivity {
+  /** Of its latest version. It tells when the versions are worth reading again. */
+  lastSequence: number | undefined;
+  /** The latest ones, newest first. */
+  runs: RunMark[];
+  runCount: number;
+}
+
+export function typedObject({ kind, key, at }: ObjectAddress): TypedObject {
+  return { kind, ...splitKey(key), holding: at };
+}
+
+export async function readVersions(archive: Archive, address: ObjectAddress): Promise<VersionList> {
+  const { notes, versions } = await readHistory(archive, typedObject(address));
+  return {
+    notes,
+    versions: versions.map(({ sequence, change, uid, resourceVersion, time, changes, writer, note }) => {
+      const paths = change === 'modified' ? changes.map(({ path }) => path) : [];
+      return {
+        sequence,
+        change,
+        uid,
+        resourceVersion,
+        timeMs: Date.parse(time),
+        status: CHANGE_WORDS[change],
+        paths: paths.slice(0, MOST_PATHS),
+        pathCount: paths.length,
+        writer,
+        remarks: [note, remarkOn(writer)].filter((remark) => remark !== undefined),
+      };
+    }),
+  };
+}
+
+/** Null for a deletion. */
+export async function readVersion(archive: Archive, key: string, sequence: number): Promise<StoredObject | null> {
+  for await (const { event } of archive.events({ key, from: sequence, through: sequence })) {
+    return 'object' in event ? event.object : null;
+  }
+  throw new UserError(`History no longer has a version of ${key} at position ${sequence}.`);
+}
+
+export function activityOfObject(marks: Marks, { kind, key }: ObjectAddress): ObjectActivity {
+  const row = marks.row(kind, key);
+  const versions = [...(row?.versions.values() ?? [])].flat();
+  const runs = row?.runs ?? [];
+  return {
+    lastSequence: versions.reduce((last, { sequence }) => Math.max(last, sequence), 0) || undefined,
+    runs: runs.toSorted((a, b) => b.timeMs - a.timeMs).slice(0, MOST_RUNS),
+    runCount: runs.length,
+  };
+}

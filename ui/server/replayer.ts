@@ -1,0 +1,13 @@
+import type { Divergence } from '../../libs/history/replay/report.ts';
+
+export type Replayed =
+  { verdict: 'same' } | ({ verdict: 'diverged' } & Divergence) | { verdict: 'not-replayable'; reason: string };
+
+/** Runs a recorded run again, on the code that the command was given. */
+export interface Replayer {
+  /** The module, or undefined for the built-in controllers. */
+  file: string | undefined;
+  /** What to type to do the same. It holds no credentials. */
+  commandFor(id: string): string;
+  replay(id: string): Promise<Replayed>;
+}

@@ -1,0 +1,50 @@
+import jsonPatch, { type Operation } from 'fast-json-patch';
+import type { Archive } from '../../libs/history/archive.ts';
+import type { Marks } from '../../libs/history/marks/marks.ts';
+import { findRun } from '../../libs/history/run-list.ts';
+import { describeSlowing, WITHHELD } from '../../libs/history/why/words.ts';
+import { groupKindOf } from '../../libs/shared/kube/objects.ts';
+import type { CallRecord, RunRecord } from '../../libs/shared/log/results.ts';
+
+export interface ShownCall extends Omit<CallRecord, 'answer'> {
+  /** Whole, however it was stored. */
+  answer: unknown;
+}
+
+export interface ShownRun extends Omit<RunRecord, 'calls'> {
+  calls: ShownCall[];
+  /** The kind of each source, with its group. Only these kinds have versions to link to. */
+  kindsBySource: Record<string, string>;
+  warnings: string[];
+}
+
+/** A mark says where to look, which spares reading every record. */
+export async function locateRun(archive: Archive, marks: Marks, id: string): Promise<RunRecord> {
+  const mark = marks.runs.find((each) => each.id === id);
+  if (mark) {
+    const { controller, key, timeMs } = mark;
+    for await (const run of archive.runs({ controller, key, sinceMs: timeMs, untilMs: timeMs, mentioning: id })) {
+      if (run.id === id) return run;
+    }
+  }
+  return findRun(archive, id);
+}
+
+function answerTo({ request, answer }: CallRecord): unknown {
+  if (!answer || 'body' in answer) return answer?.body;
+  return jsonPatch.applyPatch(request, answer.patch as Operation[], false, false).newDocument;
+}
+
+export function showRun(run: RunRecord, { extent }: Archive): ShownRun {
+  const { calls, withheld, loop, missedOwnWrites } = run;
+  return {
+    ...run,
+    calls: calls.map((call) => ({ ...call, answer: answerTo(call) })),
+    kindsBySource: Object.fromEntries(Object.entries(extent.sources).map(([id, source]) => [id, groupKindOf(source)])),
+    warnings: [
+      ...(withheld ? [WITHHELD[withheld]] : []),
+      ...(loop ? [`After this run, the key was ${describeSlowing(loop)}.`] : []),
+      ...(missedOwnWrites ? ["It ran before the key's latest writes had reached the cache."] : []),
+    ],
+  };
+}
