@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { ClusterConfigMap } from '../libs/resources/cluster-config-map.ts';
 import { forEachLimited } from '../libs/shared/process/tasks.ts';
+import { WantedCopy } from '../services/reconcilers/cluster-config-map/copy.ts';
+import { ClusterConfigMap } from '../services/reconcilers/cluster-config-map/kinds.ts';
 import type { Figure } from './report.ts';
 import { ConfigMap, quantile, timeUntil, type Rig } from './rig.ts';
 
@@ -11,7 +12,10 @@ export const PAUSE_MS = 150;
 const NAMESPACES = Array.from({ length: 1000 }, (_, index) => `team-${index}`);
 const IN_FLIGHT = 32;
 const ROUNDS = 3;
-const DATA = { environment: 'production', region: 'eu-north', domain: 'example.com' };
+const SPEC = {
+  data: { environment: 'production', region: 'eu-north', domain: 'example.com' },
+  generateTo: { namespaceSelectors: { matchLabels: { managed: 'true' } } },
+};
 
 export function createNamespace({ client }: Rig, name: string): Promise<unknown> {
   return client.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels: { managed: 'true' } } });
@@ -21,28 +25,32 @@ function ownerNamed(name: string): { apiVersion: string; kind: string; metadata:
   return { apiVersion: ClusterConfigMap.apiVersion, kind: ClusterConfigMap.kind, metadata: { name } };
 }
 
+/** It writes what the controller would: the API server has more to do for an object with labels and an owner. */
 async function bareLoop({ client }: Rig): Promise<number> {
-  const manifestIn = (namespace: string): typeof ConfigMap & { metadata: object; data: typeof DATA } => ({
-    ...ConfigMap,
-    metadata: { namespace, name: 'bare' },
-    data: DATA,
-  });
+  const owner = await client.create({ ...ownerNamed('bare'), spec: SPEC });
+  const wanted = new WantedCopy(await client.get(ClusterConfigMap, owner.metadata.name));
   const began = performance.now();
-  await forEachLimited(NAMESPACES, IN_FLIGHT, (namespace) => client.create(manifestIn(namespace)));
+  await forEachLimited(NAMESPACES, IN_FLIGHT, (namespace) => client.create(wanted.inNamespace(namespace)));
   const elapsed = performance.now() - began;
-  await forEachLimited(NAMESPACES, IN_FLIGHT, (namespace) => client.delete(manifestIn(namespace)));
+  await forEachLimited(NAMESPACES, IN_FLIGHT, (namespace) => client.delete(wanted.inNamespace(namespace)));
+  await client.delete(owner);
   return elapsed;
 }
 
-function fanOut(rig: Rig, name: string): Promise<number> {
-  const spec = { data: DATA, generateTo: { namespaceSelectors: { matchLabels: { managed: 'true' } } } };
-  let copies = 0;
-  return timeUntil(
+/**
+ * It ends with the status, which follows the last copy. A watch of the copies would add the cost of a thousand events
+ * to this side of the ratio alone.
+ */
+async function fanOut(rig: Rig, name: string): Promise<number> {
+  const elapsed = await timeUntil(
     rig,
-    { kind: ConfigMap, name },
-    () => rig.client.create({ ...ownerNamed(name), spec }),
-    () => ++copies === NAMESPACES.length,
+    { kind: ClusterConfigMap, name },
+    () => rig.client.create({ ...ownerNamed(name), spec: SPEC }),
+    (owner) => (owner as ClusterConfigMap).status?.syncedNamespaces === NAMESPACES.length,
   );
+  const { items } = await rig.client.list(ConfigMap, { fieldSelector: `metadata.name=${name}` });
+  if (items.length !== NAMESPACES.length) throw new Error(`the status says synced, with ${items.length} copies`);
+  return elapsed;
 }
 
 async function remove({ client }: Rig, name: string): Promise<void> {
