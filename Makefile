@@ -1,6 +1,6 @@
 # Each target does all of its own set-up.
 
-.PHONY: dev test test-long test-deploy e2e check bench build image push
+.PHONY: dev test test-long test-ui test-deploy e2e check bench build image push
 
 dev: build ## Run every service on a local sandbox, with an example
 	@exec node dist/cli/main.js dev
@@ -10,6 +10,9 @@ test: build ## Run the tests, on a real API server and a real NATS
 
 test-long: build ## Run the tests that kill and restart whole processes
 	npx vitest run --mode long
+
+test-ui: build ## Use the page in Chromium
+	npx vitest run --mode ui
 
 test-deploy: build ## Check the chart, its alerts, the image and the workflow
 	npx vitest run --mode deploy

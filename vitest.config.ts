@@ -14,13 +14,16 @@ const LONG = [
   'test/shadow/guide.test.ts',
 ];
 
-/** By `--mode`. The last two need more tools, or a cluster with a kubelet. */
+const IN_BROWSER = 'test/**/*.browser.test.ts';
+
+/** By `--mode`. The last three need Chromium, more tools, or a cluster with a kubelet. */
 const SUITES: Record<string, ViteUserConfig['test']> = {
   test: {
     include: ['test/**/*.test.ts', 'examples/**/*.test.ts'],
-    exclude: [...LONG, 'test/{deploy,e2e}/**', '**/node_modules/**'],
+    exclude: [...LONG, IN_BROWSER, 'test/{deploy,e2e}/**', '**/node_modules/**'],
   },
   long: { include: LONG },
+  ui: { include: [IN_BROWSER] },
   deploy: { include: ['test/deploy/**/*.test.ts'] },
   e2e: {
     include: ['test/e2e/**/*.test.ts'],

@@ -6,6 +6,10 @@ import { hrefOf } from './route.ts';
 import { counted } from './words.ts';
 
 const STORED_THEME = 'theme';
+const TABS = [
+  ['overview', 'Overview'],
+  ['timeline', 'Timeline'],
+] as const;
 
 interface Props {
   view: string;
@@ -54,9 +58,9 @@ export function Header(props: Props): ReactNode {
           <img src="/icon.svg" alt="" width="22" height="22" /> Tidelog
         </span>
         <nav aria-label="Views">
-          {(['overview', 'timeline'] as const).map((each) => (
+          {TABS.map(([each, name]) => (
             <a key={each} href={hrefOf(each)} aria-current={each === view ? 'page' : undefined}>
-              {each}
+              {name}
             </a>
           ))}
         </nav>

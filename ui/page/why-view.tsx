@@ -60,7 +60,7 @@ function Steps({ steps }: { steps: GraphStep[] }): ReactNode {
             ))}
             {moreBranches > 0 && <p className="dim">and {counted(moreBranches, 'more cause')}</p>}
             <p>
-              {relation} <Badge word={certainty} />
+              <Badge word={certainty} /> {relation}
             </p>
           </div>
           <Node node={node} />

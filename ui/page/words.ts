@@ -10,6 +10,14 @@ export function clockOf(timeMs: number, precision: 'seconds' | 'milliseconds' = 
   return `${day}${CLOCK.format(time)}${fraction}`;
 }
 
+/** For an axis whose ticks are a step apart. Midnight is named by its day. */
+export function tickOf(timeMs: number, stepMs: number): string {
+  const clock = CLOCK.format(timeMs);
+  if (stepMs < UNITS.second) return clockOf(timeMs).slice(-'00:00.000'.length);
+  if (stepMs < UNITS.minute) return clock;
+  return clock === '00:00:00' ? DAY.format(timeMs) : clock.slice(0, '00:00'.length);
+}
+
 export function durationOf(durationMs: number): string {
   const [unit, size] = Object.entries(UNITS).find(([, each]) => durationMs >= each) ?? ['millisecond', 1];
   const amount = durationMs / size;

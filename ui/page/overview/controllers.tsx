@@ -61,9 +61,7 @@ export function Controllers({
     'Errors',
     ...(live ? ['Code'] : []),
   ];
-  const busiest = activity.toSorted(
-    (a, b) => sum(b.errors) - sum(a.errors) || Math.sign(sum(b.runs)) - Math.sign(sum(a.runs)),
-  );
+  const busiest = activity.toSorted((a, b) => sum(b.errors) - sum(a.errors) || sum(b.runs) - sum(a.runs));
   return (
     <Section title="Controllers" count={activity.length}>
       {activity.length === 0 ? (

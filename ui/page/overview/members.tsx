@@ -6,8 +6,7 @@ import { Section, Some, Table } from '../parts/layout.tsx';
 import { Empty } from '../parts/states.tsx';
 import { counted, durationOf } from '../words.ts';
 
-/** Steps of this angle keep any number of hues far apart. */
-const GOLDEN_ANGLE = 137.5;
+const GOLDEN_RATIO = 0.618;
 const FIRST_SOURCES = 12;
 
 export function Members({ live: { members } }: { live: LiveStatus }): ReactNode {
@@ -62,14 +61,17 @@ export function Sources({ live: { sources } }: { live: LiveStatus }): ReactNode 
   );
 }
 
+/** Steps of this size keep any number of hues far apart. Red is left to the partitions that nobody owns. */
+function colourOf(index: number): string {
+  return `oklch(0.68 0.13 ${70 + 270 * ((0.67 + index * GOLDEN_RATIO) % 1)})`;
+}
+
 export function Partitions({ live: { owners, members } }: { live: LiveStatus }): ReactNode {
   const ids = [...new Set(Object.values(owners).flat())];
   const workers = members.filter(({ id, state }) => ids.includes(id) && state !== 'silent');
   const ownerOf = (id: string | null): { name: string; colour?: string } => {
     const at = workers.findIndex((worker) => worker.id === id);
-    return at < 0
-      ? { name: 'nobody' }
-      : { name: workers[at]?.name ?? '', colour: `oklch(0.68 0.13 ${250 + at * GOLDEN_ANGLE})` };
+    return at < 0 ? { name: 'nobody' } : { name: workers[at]?.name ?? '', colour: colourOf(at) };
   };
   // Controllers that are shared out alike have one row.
   const alike = new Map<string, string[]>();

@@ -1,19 +1,14 @@
 import { useEffect, useEffectEvent, useRef, useState, type ReactNode, type RefObject } from 'react';
 import UPlot from 'uplot';
 import type { Bins } from '../../../libs/history/marks/activity.ts';
+import { tickOf } from '../words.ts';
 
 // A canvas cannot follow the theme, so these suit both.
 const COLOURS = { versions: '#4c94e8', runs: '#3fa873', errors: '#e5484d' };
 const AXIS = { stroke: '#7c8796', line: '#7c879640' };
 const LEAST_DRAG = 4;
-const NEVER = null;
-/** By the least step between ticks, in milliseconds: the label, and what to add when the day changes. */
-const TICKS = [
-  [86_400_000, '{D} {MMM}'],
-  [60_000, '{HH}:{mm}', NEVER, NEVER, '{D} {MMM} {HH}:{mm}', NEVER, NEVER, NEVER, 0],
-  [1000, '{HH}:{mm}:{ss}'],
-  [1, '{mm}:{ss}.{fff}'],
-];
+/** A label nearer to an edge than this would be cut. */
+const LABEL_MARGIN = 36;
 
 interface Props {
   label: string;
@@ -34,6 +29,12 @@ export function useWidth(element: RefObject<HTMLElement | null>): number {
   }, [element]);
   return width;
 }
+
+const labelsOf: UPlot.Axis.DynamicValues = (plot, times, _axis, _space, stepMs) =>
+  times.map((timeMs) => {
+    const left = plot.valToPos(timeMs, 'x');
+    return left < LABEL_MARGIN || left > plot.width - LABEL_MARGIN ? '' : tickOf(timeMs, stepMs);
+  });
 
 function optionsOf(names: string[], onSelect: Props['onSelect']): Omit<UPlot.Options, 'width' | 'height'> {
   const bars = UPlot.paths.bars?.({ size: [0.85, Infinity, 1] });
@@ -59,7 +60,7 @@ function optionsOf(names: string[], onSelect: Props['onSelect']): Omit<UPlot.Opt
         size: 24,
         gap: 2,
         space: 90,
-        values: TICKS,
+        values: labelsOf,
       },
       { show: false },
     ],

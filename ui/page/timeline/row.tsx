@@ -45,9 +45,14 @@ function percent(share: number): string {
 
 export function RowCells({ row, span: { fromMs, toMs, bins } }: { row: DrawnRow; span: Bins }): ReactNode {
   const { kind, key, lives } = row;
+  // A life begins and ends where its marks are drawn, which is in the middle of their bins.
+  const placeOf = (timeMs: number): number => {
+    const share = (timeMs - fromMs) / (toMs - fromMs);
+    return share <= 0 || share >= 1 ? share : (Math.floor(share * bins) + 0.5) / bins;
+  };
   const stretchOf = ([bornMs, diedMs]: [number, number]): CSSProperties => ({
-    left: percent((bornMs - fromMs) / (toMs - fromMs)),
-    width: percent((diedMs - bornMs) / (toMs - fromMs)),
+    left: percent(placeOf(bornMs)),
+    right: percent(1 - placeOf(diedMs)),
   });
   return (
     <>
