@@ -13,6 +13,7 @@ const BENCHMARKS = [
   'why',
   'replay',
   'export',
+  'ui',
 ];
 
 /** Each is a name, and after a colon the one measure of it that is wanted. */

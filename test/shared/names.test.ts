@@ -2,10 +2,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isVersionAtLeast } from '../../libs/shared/kube/objects.ts';
 import { compileSelector, InvalidSelectorError, type SelectorInput } from '../../libs/shared/kube/selectors.ts';
-import { partitionOf, token } from '../../libs/shared/log/names.ts';
+import { partitionOf, textOf, token } from '../../libs/shared/log/names.ts';
 import { sourceId, sourceOf } from '../../libs/shared/log/sources.ts';
 
-test('any text becomes one short token, and no two texts the same one', () => {
+test('any text becomes one short token, no two texts the same one, and one that was not cut reads back', () => {
   // Few pieces, chosen to look like escapes, so that near misses are common.
   const piece = fc.constantFrom(
     '',
@@ -32,6 +32,7 @@ test('any text becomes one short token, and no two texts the same one', () => {
     expect(token(text)).toMatch(/^[\w-]{1,200}$/);
     expect(texts.get(token(text)) ?? text).toBe(text);
     texts.set(token(text), text);
+    expect(textOf(token(text))).toBe(/_h\w{40}$/.test(token(text)) ? undefined : text);
   });
   fc.assert(property, { seed: 2026, numRuns: 5000 });
 });

@@ -1,0 +1,106 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import type { Browser } from 'playwright-core';
+import { startNats } from '../sandbox/nats.ts';
+import { CLI_PATH } from '../sandbox/services.ts';
+import { Supervisor } from '../sandbox/supervisor.ts';
+import { launchChromium, startUi } from '../scripts/browser.ts';
+import { notes, printFigures, rounded, type Figure } from './report.ts';
+import { quantile } from './rig.ts';
+import { writeSyntheticHistory } from './synthetic-history.ts';
+
+const EVENTS = 100_000;
+const OBJECTS = 5000;
+const SMALLER = 10;
+const ROUNDS = 5;
+const totalsOf = (events: number): string =>
+  `${events.toLocaleString('en')} versions, ${events.toLocaleString('en')} runs`;
+
+interface Visit {
+  /** From the start of loading the page, until it has rows, and until they are of all the history. */
+  firstSeconds: number;
+  wholeSeconds: number;
+  elements: number;
+  heapMiB: number;
+}
+
+/** A new browser profile opens the timeline. With `scrolls`, it goes through all the rows before it is weighed. */
+async function visit(browser: Browser, address: string, events: number, scrolls = false): Promise<Visit> {
+  const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
+  try {
+    const began = performance.now();
+    await page.goto(`${address}#/timeline`, { waitUntil: 'commit' });
+    await page.waitForFunction('document.querySelector(".track .mark")');
+    const firstSeconds = (performance.now() - began) / 1000;
+    await page.waitForFunction(`document.querySelector(".totals")?.textContent.includes("${totalsOf(events)}")`);
+    const wholeSeconds = (performance.now() - began) / 1000;
+    const rows = scrolls ? Number(await page.getByRole('grid').getAttribute('aria-rowcount')) : 0;
+    for (let row = 1; row < rows; row += 50) {
+      await page.evaluate(
+        `(grid => (grid.scrollTop = grid.scrollHeight * ${row / rows}))(document.querySelector(".rows"))`,
+      );
+      await page.locator(`[aria-rowindex="${row + 1}"] .label a`).waitFor();
+    }
+    const tools = await page.context().newCDPSession(page);
+    await tools.send('HeapProfiler.collectGarbage');
+    const heapMiB = (await tools.send('Runtime.getHeapUsage')).usedSize / 2 ** 20;
+    return { firstSeconds, wholeSeconds, elements: await page.locator('*').count(), heapMiB };
+  } finally {
+    await page.close();
+  }
+}
+
+function median(what: string, visits: Visit[], field: keyof Visit, atMost?: number): Figure {
+  const samples = visits.map((each) => each[field]);
+  return { what, value: quantile(samples, 0.5), unit: ' s', atMost, detail: samples.map(rounded).join(', ') };
+}
+
+async function measure(supervisor: Supervisor, browser: Browser, origin: string, args: string[]): Promise<Figure[]> {
+  const cold: Visit[] = [];
+  const warm: Visit[] = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    const { address, process: server } = await startUi(supervisor, args);
+    cold.push(await visit(browser, address, EVENTS));
+    warm.push(await visit(browser, address, EVENTS));
+    await server.stop();
+  }
+  return [
+    median(`${origin}: the whole timeline, from a server that has read the history`, warm, 'wholeSeconds', 2),
+    median(`${origin}: the first rows, as the server starts`, cold, 'firstSeconds', 2),
+    median(`${origin}: the whole timeline, as the server starts`, cold, 'wholeSeconds'),
+  ];
+}
+
+const supervisor = await Supervisor.create();
+const browser = await launchChromium();
+try {
+  const [small, large] = [await startNats(supervisor), await startNats(supervisor)];
+  notes.line(`Writing ${EVENTS} events and as many runs`);
+  await writeSyntheticHistory(small.url, { objects: OBJECTS / SMALLER, events: EVENTS / SMALLER });
+  await writeSyntheticHistory(large.url, { objects: OBJECTS, events: EVENTS });
+  const bundle = join(supervisor.directory, 'ui.tidelog');
+  await promisify(execFile)(process.execPath, [CLI_PATH, 'export', '-f', bundle, '--nats-url', large.url]);
+
+  const weigh = async (natsUrl: string, events: number): Promise<Visit> => {
+    const { address, process: server } = await startUi(supervisor, ['--nats-url', natsUrl]);
+    return visit(browser, address, events, true).finally(() => server.stop());
+  };
+  const [few, many] = [await weigh(small.url, EVENTS / SMALLER), await weigh(large.url, EVENTS)];
+  const growth = (what: string, field: keyof Visit, unit: string): Figure => ({
+    what: `${what} after scrolling through ten times the history`,
+    value: many[field] / few[field],
+    unit: 'x',
+    atMost: 1.5,
+    detail: `${rounded(few[field])} and ${rounded(many[field])} ${unit}`,
+  });
+  printFigures([
+    ...(await measure(supervisor, browser, 'Live', ['--nats-url', large.url])),
+    ...(await measure(supervisor, browser, 'A bundle', ['-f', bundle])),
+    growth("The page's elements", 'elements', 'elements'),
+    growth("The page's heap", 'heapMiB', 'MiB'),
+  ]);
+} finally {
+  await browser.close();
+  await supervisor.stop();
+}
