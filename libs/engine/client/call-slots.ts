@@ -1,4 +1,5 @@
 import { OverLimitError } from '../../shared/process/errors.ts';
+import { Fifo } from '../../shared/process/fifo.ts';
 import type { Caller } from './call.ts';
 
 const FEWEST_SLOTS = 128;
@@ -14,9 +15,7 @@ interface Waiter {
  * of its own, and the controllers of a process share its descriptors and its place in the API server's queues.
  */
 export class CallSlots {
-  readonly #waiting = new Set<Waiter>();
-  // A fresh iterator would step over every deleted entry again. This one is never asked past the end, so it stays live.
-  readonly #next = this.#waiting.values();
+  readonly #waiting = new Fifo<Waiter, Waiter>();
   #free: number;
 
   constructor(concurrency: number) {
@@ -63,15 +62,15 @@ export class CallSlots {
         resolve();
       };
       const waiter = { wake, refuse };
-      for (const queue of [this.#waiting, ofRun]) queue.add(waiter);
+      this.#waiting.set(waiter, waiter);
+      ofRun.add(waiter);
     });
   }
 
   #release(): void {
     // Below zero, more calls are in flight than there are slots.
-    const next = this.#free >= 0 && this.#waiting.size > 0 ? this.#next.next().value : undefined;
-    if (next) this.#waiting.delete(next);
+    const next = this.#free >= 0 ? this.#waiting.shift() : undefined;
+    if (next) next.wake();
     else this.#free++;
-    next?.wake();
   }
 }

@@ -1,4 +1,5 @@
 import type { Cause } from '../../shared/log/results.ts';
+import { Fifo } from '../../shared/process/fifo.ts';
 
 export interface Work {
   key: string;
@@ -11,19 +12,6 @@ export interface Work {
 const MOST_CAUSES = 16;
 /** While both lanes have work, a sweep gets one turn in this many. */
 const SWEEP_TURN = 4;
-
-/** First in, first out, with removal by key. */
-class Lane {
-  readonly items = new Map<string, Work>();
-  // A fresh iterator would step over every deleted entry again. This one is never asked past the end, so it stays live.
-  readonly #cursor = this.items.values();
-
-  shift(): Work | undefined {
-    const work = this.items.size > 0 ? this.#cursor.next().value : undefined;
-    if (work) this.items.delete(work.key);
-    return work;
-  }
-}
 
 function merge(work: Work, cause: Cause): void {
   if (cause.type === 'sweep' && work.causes.some(({ type }) => type === 'sweep')) return;
@@ -38,8 +26,8 @@ function merge(work: Work, cause: Cause): void {
 export class WorkQueue {
   /** Told when a key is put aside as paused, and of each further cause. */
   onParked: ((work: Work) => void) | undefined;
-  readonly #fresh = new Lane();
-  readonly #sweep = new Lane();
+  readonly #fresh = new Fifo<string, Work>();
+  readonly #sweep = new Fifo<string, Work>();
   /** Keys that were taken, each with what has been added since. */
   readonly #busy = new Map<string, Work | undefined>();
   /** Paused keys gather their causes here, and count as neither waiting nor busy. */
@@ -48,11 +36,11 @@ export class WorkQueue {
   #turn = 0;
 
   get depth(): number {
-    return this.#fresh.items.size + this.#sweep.items.size;
+    return this.#fresh.size + this.#sweep.size;
   }
 
   get waitingKeys(): string[] {
-    return [...this.#fresh.items.keys(), ...this.#sweep.items.keys()];
+    return [...this.#fresh.keys(), ...this.#sweep.keys()];
   }
 
   get busyKeys(): string[] {
@@ -61,8 +49,7 @@ export class WorkQueue {
 
   /** Returns false if the key was already waiting. */
   add(key: string, cause: Cause): boolean {
-    const waiting =
-      this.#busy.get(key) ?? this.#fresh.items.get(key) ?? this.#sweep.items.get(key) ?? this.#parked.get(key);
+    const waiting = this.#busy.get(key) ?? this.#fresh.get(key) ?? this.#sweep.get(key) ?? this.#parked.get(key);
     const work = waiting ?? { key, causes: [], moreCauses: 0, queuedAt: performance.now() };
     merge(work, cause);
     if (this.#busy.has(key)) this.#busy.set(key, work);
@@ -72,8 +59,7 @@ export class WorkQueue {
 
   /** Makes a key that is neither waiting nor busy gather its causes until `finish`. Returns whether it was such a key. */
   hold(key: string): boolean {
-    if (this.#busy.has(key) || this.#fresh.items.has(key) || this.#sweep.items.has(key) || this.#parked.has(key))
-      return false;
+    if (this.#busy.has(key) || this.#fresh.has(key) || this.#sweep.has(key) || this.#parked.has(key)) return false;
     this.#busy.set(key, undefined);
     return true;
   }
@@ -101,8 +87,8 @@ export class WorkQueue {
     const moving = [...this.#parked.values()].filter(({ key }) => !isPaused(key));
     // The time spent paused says nothing of how well the queue is served.
     for (const work of moving) work.queuedAt = performance.now();
-    for (const { items } of [this.#fresh, this.#sweep])
-      for (const work of items.values()) if (isPaused(work.key)) moving.push(work);
+    for (const lane of [this.#fresh, this.#sweep])
+      for (const work of lane.values()) if (isPaused(work.key)) moving.push(work);
     for (const work of moving) {
       for (const items of this.#places) items.delete(work.key);
       this.#line(work);
@@ -115,7 +101,7 @@ export class WorkQueue {
   }
 
   get #places(): Map<string, Work>[] {
-    return [this.#fresh.items, this.#sweep.items, this.#parked];
+    return [this.#fresh, this.#sweep, this.#parked];
   }
 
   #line(work: Work): void {
@@ -124,7 +110,7 @@ export class WorkQueue {
       return this.onParked?.(work);
     }
     const isFresh = work.moreCauses > 0 || work.causes.some(({ type }) => type !== 'sweep');
-    if (isFresh) this.#sweep.items.delete(work.key);
-    (isFresh ? this.#fresh : this.#sweep).items.set(work.key, work);
+    if (isFresh) this.#sweep.delete(work.key);
+    (isFresh ? this.#fresh : this.#sweep).set(work.key, work);
   }
 }
