@@ -55,6 +55,7 @@ async function playRounds(trial: Trial, { seed, rounds }: Plan, options: RunOpti
   const random = new Random(seed, 'victims');
   for (const [index, round] of rounds.entries()) {
     await trial.startPulses();
+    if (index > 0) await trial.addDoomedKey();
     if (index > 0 && round.flat().some(({ fault }) => LOSE_HISTORY.includes(fault))) await trial.secureEvidence();
     options.say(`Round ${index + 1} of ${rounds.length}`);
     await playRound(trial, round, random, options);
@@ -63,6 +64,7 @@ async function playRounds(trial: Trial, { seed, rounds }: Plan, options: RunOpti
     options.say(`  ${hasSettled ? 'settled' : 'NOT settled'} after ${((tick() - mendedAt) / 1000).toFixed(1)} s`);
     if (!hasSettled) return;
   }
+  await trial.awaitBackoff(options.patienceMs);
 }
 
 function describe(error: unknown): string {

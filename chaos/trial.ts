@@ -44,6 +44,7 @@ export class Trial {
   readonly bundles: string[] = [];
   readonly #gathered: Partial<Verdict> = {};
   #pulses = { starter: '', natsLosses: -1 };
+  #doomedKeys = 0;
 
   private constructor(world: World, prober: AdmissionProber, seed: number) {
     this.world = world;
@@ -68,6 +69,20 @@ export class Trial {
     const starter = await this.world.client.create(mapFor('starter', 'default', this.#pulses.starter));
     await insist('start the pulses', async () => this.#pulsesSince(0).violations.length === 0);
     await this.world.client.delete(starter);
+  }
+
+  /** A fault that may restart a key's backoff excuses its next dozen runs, which can take minutes. A new key owes it nothing. */
+  async addDoomedKey(): Promise<void> {
+    const map = mapFor('doomed', 'default', `doomed-later-${this.#doomedKeys++}`);
+    await insist('add a key that always fails', () => this.world.client.apply(map));
+  }
+
+  /** If the faults came so thickly that no key had the time to slow down, one is given it now. */
+  async awaitBackoff(patienceMs: number): Promise<void> {
+    const hasEvidence = async (): Promise<boolean> => backoffHolds(this.history).judged > 0;
+    if (await hasEvidence()) return;
+    await this.addDoomedKey();
+    await comesTrue(hasEvidence, patienceMs, 1000);
   }
 
   /** Waits, with the parts back and the workload at rest, for what must come about. Resolves with whether it did. */

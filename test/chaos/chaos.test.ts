@@ -87,6 +87,23 @@ test('backoff may start again only when NATS has lost its data', () => {
   expect(backoffHolds(restarted).violations).toEqual([]);
 });
 
+test('after a full REQUEUES, the backoff of a new key is judged while that of an old one is still excused', () => {
+  const climb = (key: string, from: number) =>
+    Array.from({ length: 14 }, (_, attempt) => ({
+      type: 'step',
+      controller: 'doomed',
+      key,
+      at: from + 5 * 2 ** attempt,
+    }));
+  const judged = (traces: object[]) => {
+    const history = historyOf(traces);
+    history.faults.push({ name: 'fill REQUEUES', from: 15_000, to: 18_000 });
+    return backoffHolds(history).judged;
+  };
+  expect(judged(climb('old', 0))).toBe(0);
+  expect(judged([...climb('old', 0), ...climb('new', 19_000)])).toBe(2);
+});
+
 test.for([
   { shape: 'a sawtooth', valueAt: (index: number) => 100 + 10 * (index % 7), isFlat: true },
   { shape: 'a rise that ends halfway', valueAt: (index: number) => Math.min(index, 120), isFlat: true },
