@@ -3,6 +3,8 @@ import { createContext, useContext } from 'react';
 import type { Answers, State } from '../server/api.ts';
 import { queryOf, type Params } from './route.ts';
 
+/** While the server is still reading history. */
+export const LOADING_POLL_MS = 250;
 const STORED_TOKEN = 'token';
 const token = new URLSearchParams(location.search).get('token') ?? localStorage.getItem(STORED_TOKEN) ?? '';
 
@@ -46,7 +48,7 @@ export function useConnection(): Connection {
 interface Asking {
   /** How often to ask again while history grows. */
   everyMs?: number | undefined;
-  /** The last answer stays in view until the next is there. */
+  /** The last answer stays in view until the next is there, and one from a part of history is asked for again. */
   keepsLast?: boolean;
   isWanted?: boolean;
   /** It is asked again whenever this changes. */
@@ -59,13 +61,12 @@ export function useAnswer<Name extends keyof Answers>(
   params: Params,
   { everyMs, keepsLast = false, isWanted = true, revision }: Asking = {},
 ): UseQueryResult<Answers[Name]> {
-  const { isLive, isLoaded, isConnected, counts } = useConnection();
-  const loadedSoFar = everyMs !== undefined && !isLoaded && counts;
+  const { isLive, isLoaded, isConnected } = useConnection();
   return useQuery<Answers[Name]>({
-    queryKey: [name, params, revision, loadedSoFar],
+    queryKey: [name, params, revision, keepsLast && isLoaded],
     queryFn: ({ signal }) => ask(name, params, signal),
     enabled: isWanted && isConnected,
-    refetchInterval: isLive && everyMs,
+    refetchInterval: everyMs !== undefined && !isLoaded ? LOADING_POLL_MS : isLive && everyMs,
     ...(keepsLast && { placeholderData: keepPreviousData }),
   });
 }

@@ -1,10 +1,10 @@
 import { useQuery } from '@tanstack/react-query';
 import { useEffect, useRef, type ReactNode } from 'react';
-import { ask, ConnectionContext, RefusedError, rememberToken } from './api.ts';
+import { ask, ConnectionContext, LOADING_POLL_MS, RefusedError, rememberToken } from './api.ts';
 import { Header } from './header.tsx';
 import { ObjectView } from './object/object-view.tsx';
 import { OverviewView } from './overview/overview-view.tsx';
-import { Empty, Loading, Title } from './parts/states.tsx';
+import { Boundary, Empty, Loading, Title } from './parts/states.tsx';
 import { hrefOf, useRoute, type Route } from './route.ts';
 import { RunView } from './run/run-view.tsx';
 import { TimelineView } from './timeline/timeline-view.tsx';
@@ -12,7 +12,6 @@ import { TokenForm } from './token-form.tsx';
 import { WhyView } from './why-view.tsx';
 
 const POLL_MS = 1000;
-const LOADING_POLL_MS = 250;
 
 function viewOf({ view, params }: Route): ReactNode {
   const { id, kind, key } = params;
@@ -66,7 +65,7 @@ export function App(): ReactNode {
     <ConnectionContext value={connection}>
       <Header view={view} connection={connection} isServerGone={error !== null} />
       <main ref={main} tabIndex={-1} key={page} className={view === 'timeline' ? 'full' : undefined}>
-        {connection ? viewOf(route) : <Loading />}
+        <Boundary>{connection ? viewOf(route) : <Loading />}</Boundary>
       </main>
     </ConnectionContext>
   );

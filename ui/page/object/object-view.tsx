@@ -59,6 +59,7 @@ function Stepper({
           key={time === undefined ? at : 'typed'}
           type="datetime-local"
           step="1"
+          max="9999-12-31T23:59:59"
           defaultValue={shownMs && localTimeOf(shownMs)}
           onBlur={({ target }) => target.value !== target.defaultValue && chooseTime(target.value)}
           onKeyDown={({ key, currentTarget }) => key === 'Enter' && chooseTime(currentTarget.value)}

@@ -1,5 +1,5 @@
 import type { UseQueryResult } from '@tanstack/react-query';
-import { useEffect, type ReactNode } from 'react';
+import { Component, useEffect, type ReactNode } from 'react';
 import { RefusedError } from '../api.ts';
 
 /** The heading of a view, and the title of its tab. */
@@ -38,4 +38,18 @@ export function Answer<T>({ to, children }: { to: UseQueryResult<T>; children: (
       {error.message} {!isRefusal && <button onClick={() => void to.refetch()}>Try again</button>}
     </p>
   );
+}
+
+/** A record that cannot be drawn costs its own view, and not the way to the others. */
+export class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
+  override state: { error?: Error } = {};
+
+  static getDerivedStateFromError(error: Error): { error: Error } {
+    return { error };
+  }
+
+  override render(): ReactNode {
+    const { error } = this.state;
+    return error ? <Notes notes={[`This cannot be shown: ${error.message}`]} tone="bad" /> : this.props.children;
+  }
 }

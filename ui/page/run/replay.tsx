@@ -49,7 +49,11 @@ function Verdict({ replayed }: { replayed: Replayed }): ReactNode {
         tone="plain"
       />
       <Notes notes={suspects.map((suspect) => `The cause may be: ${suspect}`)} />
-      {stack && <pre className="code">{stack}</pre>}
+      {stack && (
+        <h3>
+          Thrown <code>{stack.trim().split('\n')[0]}</code>
+        </h3>
+      )}
       <LogLines logs={logs} />
     </>
   );
