@@ -29,6 +29,8 @@ function verdictIn({ same, divergences: [divergence], controllers, skipped }: Re
 export class ReplayProcesses implements Replayer {
   readonly file: string | undefined;
   readonly #words: string[] = [];
+  /** What the environment tells the replay, without the credentials. */
+  readonly #shownWords: string[] = [];
   readonly #environment: NodeJS.ProcessEnv;
   readonly #signal: AbortSignal;
   #last: Promise<unknown> = Promise.resolve();
@@ -43,10 +45,13 @@ export class ReplayProcesses implements Replayer {
       if (setting?.confidential) this.#environment[variableOf(name, setting)] = value;
       else this.#words.push(flagOf(name), value);
     }
+    const servers = flags.natsUrl === undefined ? [] : archiveSettings.natsUrl.parse(flags.natsUrl);
+    if (servers.length > 0 && flags.file === undefined)
+      this.#shownWords.push('--nats-url', servers.map(({ protocol, host }) => `${protocol}//${host}`).join());
   }
 
   commandFor(id: string): string {
-    return ['tidelog', ...this.#argumentsFor(id)].map(shellQuote).join(' ');
+    return ['tidelog', ...this.#argumentsFor(id), ...this.#shownWords].map(shellQuote).join(' ');
   }
 
   replay(id: string): Promise<Replayed> {

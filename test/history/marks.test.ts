@@ -7,9 +7,12 @@ import { LiveMarks } from '../../libs/history/marks/live-marks.ts';
 import { Marks } from '../../libs/history/marks/marks.ts';
 import { pageOfRows, type RowQuery } from '../../libs/history/marks/rows.ts';
 import type { LogConnection } from '../../libs/shared/log/connection.ts';
+import { GAPS_KEY } from '../../libs/shared/log/gaps.ts';
+import { eraseMessage } from '../../libs/shared/log/streams.ts';
 import { startNats } from '../../sandbox/nats.ts';
 import { useSupervisor, VERSIONS } from '../shared/nats.ts';
 import { ConfigMap } from '../support/cluster.ts';
+import { eventsState } from '../watcher/helpers.ts';
 import { drivenLog, MAPS, mapOf, runOf, storeRun } from './archive-rig.ts';
 
 const supervisor = await useSupervisor();
@@ -65,6 +68,23 @@ describe.for(VERSIONS)('the marks of a live log on $version', ({ oldest }) => {
     await expect.poll(() => reader.marks.runs).toMatchObject([{ error: 'leak' }]);
     await forget('shop/app');
     await expect.poll(() => [reader.marks.runs, reader.marks.versionCount]).toEqual([[], 1]);
+  });
+
+  test('lose what is erased only after its gap was seen, and go on past a record that cannot be read', async (context) => {
+    const { log, tenure, begin, put } = await drivenLog(context, (await startNats(supervisor, { oldest })).url);
+    await begin();
+    await put(mapOf('shop/app', 1, 'leak'), mapOf('shop/app', 2));
+    await storeRun(log, { id: 'leaky', key: 'shop/app' });
+    await log.jetstream.publish(log.names.subject('results', 'maps', 'x', '_', '_'), 'not JSON');
+    const { id, lastSequence } = await eventsState(log);
+    const gaps = [{ source: MAPS, key: 'shop/app', from: lastSequence - 1, until: lastSequence }];
+    await tenure.swap(GAPS_KEY, await tenure.bucket.get(GAPS_KEY), { log: id, gaps });
+    const reader = follow(log);
+    const counts = () => [reader.marks.runs.length, reader.marks.versionCount, reader.marks.unreadableCount];
+    await expect.poll(() => reader.isLoaded && counts()).toEqual([1, 2, 1]);
+    await eraseMessage(log, log.names.stream('results'), 1);
+    await eraseMessage(log, log.names.stream('events'), lastSequence - 1);
+    await expect.poll(counts).toEqual([0, 1, 1]);
   });
 
   test('name an outage, and start afresh on a log that was wiped', async (context) => {
@@ -175,4 +195,23 @@ test('a run is in the row of each object that it wrote, and counts once whicheve
   expect(found({ namespace: 'b' })).toEqual([1, 'b/1', 'b/2']);
   expect(found({ search: 'IDLE' })).toEqual([0, 'a/idle']);
   expect(found({ outcomes: ['error'] })).toEqual([0]);
+});
+
+test('a run is in the rows of objects that only its answers name', () => {
+  const marks = marksWith([]);
+  const target = { ...ConfigMap, namespace: 'b' };
+  const request = { metadata: { namespace: 'b', generateName: 'made-' } };
+  const answer = { patch: [{ op: 'add', path: '/metadata/name', value: 'made-x' }] };
+  const removed = { body: { items: [mapOf('b/gone', 1)] } };
+  marks.addRun(
+    runOf({
+      id: 'run',
+      key: 'a/parent',
+      calls: [
+        { verb: 'create', code: 201, target, request, answer, wrote: { uid: 'x' } },
+        { verb: 'deletecollection', code: 200, target, answer: removed, wroteEach: [{ uid: 'b/gone' }] },
+      ],
+    }),
+  );
+  expect(marks.rows.map(({ key }) => key)).toEqual(['a/parent', 'b/gone', 'b/made-x']);
 });

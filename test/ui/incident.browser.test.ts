@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { TerminalError, type Manager } from '../../libs/engine/index.ts';
 import { startUi } from '../../scripts/browser.ts';
 import { useCluster } from '../support/cluster.ts';
 import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
@@ -159,6 +160,7 @@ test('a run shows the answer to a write, the version that it made, and what a re
   await page.getByText('patch ConfigMap shop/rendered').click();
   await textOf(section(page, 'Calls').locator('pre').nth(1)).toMatch(/limit: "20"[^]* uid: /);
   await page.getByRole('button', { name: /^Replay on/ }).click();
+  await textOf(section(page, 'Replay').locator('pre')).toContain(`--nats-url ${instance.nats.url}`);
   await page.getByText('The code does what the record says.').waitFor();
   await section(page, 'Calls').getByRole('link').click();
   await textOf(page.locator('del, ins')).toBe(' limit: "10"\n limit: "20"');
@@ -182,6 +184,19 @@ test('the overview has members, owners of partitions, sources and pauses', async
   await textOf(section(page, 'Paused and slowed keys')).toMatch(/all in billing\s+quota\s+paused/);
   await textOf(section(page, 'Paused and slowed keys')).toContain(MARKUP);
   await expectAccessible(page);
+});
+
+test('a key that fails on one replica of several is failing', async () => {
+  const add = (fails: boolean) => (manager: Manager) =>
+    manager.controller('loader', Role, { namespace: 'markup', everyReplica: true }).onChange('load', () => {
+      if (fails) throw new TerminalError('this replica cannot load it');
+    });
+  await instance.worker(add(true)).ready();
+  await instance.worker(add(false)).ready();
+  await until(async () =>
+    (await instance.runs({ controller: 'loader' })).some(({ outcome }) => outcome.result === 'success'),
+  );
+  await textOf(section(await open(live.address), 'Failing keys')).toContain('this replica cannot load it');
 });
 
 test('a copied link has no token, and opens the same view once a token is given', async () => {

@@ -51,6 +51,8 @@ interface Asking {
   /** The last answer stays in view until the next is there, and one from a part of history is asked for again. */
   keepsLast?: boolean;
   isWanted?: boolean;
+  /** Not even a new connection makes it ask again. */
+  isFinal?: boolean;
   /** It is asked again whenever this changes. */
   revision?: unknown;
 }
@@ -59,12 +61,13 @@ interface Asking {
 export function useAnswer<Name extends keyof Answers>(
   name: Name,
   params: Params,
-  { everyMs, keepsLast = false, isWanted = true, revision }: Asking = {},
+  { everyMs, keepsLast = false, isWanted = true, isFinal = false, revision }: Asking = {},
 ): UseQueryResult<Answers[Name]> {
   const { isLive, isLoaded, isConnected } = useConnection();
   return useQuery<Answers[Name]>({
     queryKey: [name, params, revision, keepsLast && isLoaded],
     queryFn: ({ signal }) => ask(name, params, signal),
+    staleTime: isFinal ? Infinity : 0,
     enabled: isWanted && isConnected,
     refetchInterval: everyMs !== undefined && !isLoaded ? LOADING_POLL_MS : isLive && everyMs,
     ...(keepsLast && { placeholderData: keepPreviousData }),

@@ -45,6 +45,8 @@ function noticeOf({ connection, isServerGone }: Props): [tone: string, text: str
     return ['bad', `Disconnected from the log: ${problem.replace(/\.$/, '')}. This page will catch up by itself.`];
   if (!isLoaded)
     return ['', `Reading history: ${counted(counts.versions, 'version')} and ${counted(counts.runs, 'run')} so far.`];
+  if (counts.unreadable > 0)
+    return ['', `Left out: ${counted(counts.unreadable, 'record')} of runs that this release cannot read.`];
   return undefined;
 }
 

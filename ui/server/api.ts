@@ -25,7 +25,7 @@ export interface State {
   problem: string | undefined;
   isLoaded: boolean;
   span: Span;
-  counts: { objects: number; versions: number; runs: number };
+  counts: { objects: number; versions: number; runs: number; unreadable: number };
   kinds: string[];
   namespaces: string[];
   controllers: string[];
@@ -85,7 +85,7 @@ function stateOf({ origin, reader }: HistorySource): State {
   const { marks, problem, isLoaded, span } = reader;
   const { rows, versionCount, runs, kinds, controllers } = marks;
   const namespaces = [...new Set(rows.map(({ key }) => splitKey(key).namespace ?? ''))].filter(Boolean).sort();
-  const counts = { objects: rows.length, versions: versionCount, runs: runs.length };
+  const counts = { objects: rows.length, versions: versionCount, runs: runs.length, unreadable: marks.unreadableCount };
   return { origin, problem, isLoaded, span, counts, kinds, namespaces, controllers };
 }
 

@@ -5,6 +5,7 @@ import type { TypedObject } from '../../libs/history/object-names.ts';
 import { CHANGE_WORDS, remarkOn } from '../../libs/history/why/words.ts';
 import type { Writer } from '../../libs/history/writers.ts';
 import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
+import { isSecretKind } from '../../libs/shared/kube/redaction.ts';
 import { UserError } from '../../libs/shared/process/errors.ts';
 
 const MOST_PATHS = 3;
@@ -47,9 +48,11 @@ export function typedObject({ kind, key, at }: ObjectAddress): TypedObject {
 }
 
 export async function readVersions(archive: Archive, address: ObjectAddress): Promise<VersionList> {
-  const { notes, versions } = await readHistory(archive, typedObject(address));
+  const { notes, versions, ...kind } = await readHistory(archive, typedObject(address));
   return {
-    notes,
+    notes: isSecretKind(kind)
+      ? [...notes, "A Secret's values are not recorded, so a change to one shows no difference."]
+      : notes,
     versions: versions.map(({ sequence, change, uid, resourceVersion, time, changes, writer, note }) => {
       const paths = change === 'modified' ? changes.map(({ path }) => path) : [];
       return {

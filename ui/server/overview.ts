@@ -1,6 +1,6 @@
 import { ERRORS } from '../../libs/history/code-versions.ts';
 import { activityOf, type Bins, type ControllerActivity } from '../../libs/history/marks/activity.ts';
-import type { Marks } from '../../libs/history/marks/marks.ts';
+import type { Marks, RunMark } from '../../libs/history/marks/marks.ts';
 import { loadEntries, readStatus, type FailingKey, type InstanceStatus } from '../../libs/history/status.ts';
 import { turnOf } from '../../libs/history/why/links.ts';
 import { describeSlowing } from '../../libs/history/why/words.ts';
@@ -13,7 +13,7 @@ const MOST_FAILING = 100;
 const BINS = 60;
 
 export interface Failure extends Omit<FailingKey, 'retryAt'> {
-  /** A bundle holds no retries. */
+  /** Absent where no retry is stored, as in a bundle. */
   retryAt?: FailingKey['retryAt'];
   /** The run that failed last, unless its record was dropped. */
   run: { id: string; timeMs: number } | undefined;
@@ -36,8 +36,8 @@ export interface Overview {
   sourceNames: string[];
 }
 
-function failuresIn({ lastRuns }: Marks): Failure[] {
-  return [...lastRuns.values()]
+function failuresAmong(lastRuns: Iterable<RunMark>): Failure[] {
+  return [...lastRuns]
     .filter(({ result }) => ERRORS.has(result))
     .map(({ controller, key, attempt, error = '', id, timeMs }) => ({
       controller,
@@ -46,6 +46,22 @@ function failuresIn({ lastRuns }: Marks): Failure[] {
       error,
       run: { id, timeMs },
     }));
+}
+
+/** A controller that runs on every replica keeps its retries in memory, so only the runs of each tell of its failures. */
+function failuresOnReplicas(
+  { runs }: Marks,
+  { controllers, members }: Pick<InstanceStatus, 'controllers' | 'members'>,
+): Failure[] {
+  const replicated = new Set(controllers.filter(({ mode }) => mode === 'everyReplica').map(({ name }) => name));
+  const live = new Set(members.filter(({ state }) => state !== 'silent').map(({ name }) => name));
+  const last = new Map<string, RunMark>();
+  for (const run of runs) {
+    if (!replicated.has(run.controller) || !live.has(run.worker) || run.result === 'aborted') continue;
+    const turn = `${run.worker} ${turnOf(run)}`;
+    if (run.timeMs >= (last.get(turn)?.timeMs ?? 0)) last.set(turn, run);
+  }
+  return [...new Map(failuresAmong(last.values()).map((failure) => [turnOf(failure), failure])).values()];
 }
 
 async function readLive(log: LogConnection, marks: Marks): Promise<{ live: LiveStatus; failing: Failure[] }> {
@@ -63,16 +79,20 @@ async function readLive(log: LogConnection, marks: Marks): Promise<{ live: LiveS
       owners: Object.fromEntries(owners),
       slowed: slowed.map((each) => ({ controller: each.controller, key: each.key, text: describeSlowing(each) })),
     },
-    failing: failing.map((each) => {
-      const last = marks.lastRuns.get(turnOf(each));
-      return { ...each, run: last && last.result !== 'success' ? { id: last.id, timeMs: last.timeMs } : undefined };
-    }),
+    failing: failuresOnReplicas(marks, status).concat(
+      failing.map((each) => {
+        const last = marks.lastRuns.get(turnOf(each));
+        return { ...each, run: last && last.result !== 'success' ? { id: last.id, timeMs: last.timeMs } : undefined };
+      }),
+    ),
   };
 }
 
 export async function readOverview(source: HistorySource, sinceMs: number): Promise<Overview> {
   const { log, reader } = source;
-  const { live, failing } = log ? await readLive(log, reader.marks) : { failing: failuresIn(reader.marks) };
+  const { live, failing } = log
+    ? await readLive(log, reader.marks)
+    : { failing: failuresAmong(reader.marks.lastRuns.values()) };
   const { fromMs, toMs } = reader.span;
   const span = { fromMs: Math.min(Math.max(fromMs, sinceMs), toMs), toMs, bins: BINS };
   return {

@@ -1,5 +1,5 @@
-import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { Archive } from '../../libs/history/archive.ts';
+import { answerTo, keysWrittenBy } from '../../libs/history/calls.ts';
 import type { Marks } from '../../libs/history/marks/marks.ts';
 import { findRun } from '../../libs/history/run-list.ts';
 import { describeSlowing, WITHHELD } from '../../libs/history/why/words.ts';
@@ -9,6 +9,7 @@ import type { CallRecord, RunRecord } from '../../libs/shared/log/results.ts';
 export interface ShownCall extends Omit<CallRecord, 'answer'> {
   /** Whole, however it was stored. */
   answer: unknown;
+  writtenKeys: string[];
 }
 
 export interface ShownRun extends Omit<RunRecord, 'calls'> {
@@ -30,16 +31,11 @@ export async function locateRun(archive: Archive, marks: Marks, id: string): Pro
   return findRun(archive, id);
 }
 
-function answerTo({ request, answer }: CallRecord): unknown {
-  if (!answer || 'body' in answer) return answer?.body;
-  return jsonPatch.applyPatch(request, answer.patch as Operation[], false, false).newDocument;
-}
-
 export function showRun(run: RunRecord, { extent }: Archive): ShownRun {
   const { calls, withheld, loop, missedOwnWrites } = run;
   return {
     ...run,
-    calls: calls.map((call) => ({ ...call, answer: answerTo(call) })),
+    calls: calls.map((call) => ({ ...call, answer: answerTo(call), writtenKeys: keysWrittenBy(call) })),
     kindsBySource: Object.fromEntries(Object.entries(extent.sources).map(([id, source]) => [id, groupKindOf(source)])),
     warnings: [
       ...(withheld ? [WITHHELD[withheld]] : []),

@@ -1,6 +1,12 @@
-import { keyOf } from '../../shared/kube/objects.ts';
+import { keyOf, splitKey } from '../../shared/kube/objects.ts';
 import type { LogConnection } from '../../shared/log/connection.ts';
-import { decodeEvent, FINAL_HEADER, latestStateMarkers, type SourceEvent } from '../../shared/log/events.ts';
+import {
+  decodeEvent,
+  FINAL_HEADER,
+  latestStateMarkers,
+  objectSubject,
+  type SourceEvent,
+} from '../../shared/log/events.ts';
 import { millisecondsOf, type Position } from '../../shared/log/format.ts';
 import { textOf, token } from '../../shared/log/names.ts';
 import { pages } from '../../shared/log/pages.ts';
@@ -10,7 +16,7 @@ import { sourceId } from '../../shared/log/sources.ts';
 import { streamState, type StreamState } from '../../shared/log/streams.ts';
 import { messageOf } from '../../shared/process/errors.ts';
 import { sleep } from '../../shared/process/tasks.ts';
-import { keyOfEvent } from '../archive.ts';
+import { keyOfEvent, type Gap } from '../archive.ts';
 import { openLiveArchive, readLosses } from '../live-archive.ts';
 import { Marks, type MarkReader, type Span } from './marks.ts';
 
@@ -39,7 +45,9 @@ class Reading {
   readonly #first: States;
   #last: Pick<Position, 'sequence' | 'time'> = { sequence: 0, time: '' };
   #link: AbortSignal;
-  #gaps = new Set<string>();
+  #gaps: Gap[] = [];
+  /** Gaps are stored first, then runs are erased, and versions last. These still had their versions at the start. */
+  #unfinished: Gap[] = [];
 
   constructor(log: LogConnection, states: States) {
     this.#log = log;
@@ -52,7 +60,8 @@ class Reading {
   async load(signal: AbortSignal): Promise<void> {
     const { extent } = await openLiveArchive(this.#log);
     this.fromMs = millisecondsOf(extent.horizon.time);
-    this.#gaps = new Set(await this.#gapsNow());
+    this.#gaps = await this.#gapsNow();
+    this.#unfinished = await this.#withVersions(this.#gaps);
     await this.#readSources();
     const backwards = async (role: Role): Promise<void> => {
       const { firstSequence, lastSequence } = this.#first[role];
@@ -86,13 +95,34 @@ class Reading {
       if (same?.time !== this.#last.time) return false;
     }
     this.#link = link;
-    return (await this.#gapsNow()).every((gap) => this.#gaps.has(gap));
+    const known = new Set(this.#gaps.map((gap) => JSON.stringify(gap)));
+    if (!(await this.#gapsNow()).every((gap) => known.has(JSON.stringify(gap)))) return false;
+    return (await this.#withVersions(this.#unfinished)).length === this.#unfinished.length;
   }
 
-  async #gapsNow(): Promise<string[]> {
+  async #withVersions(gaps: Gap[]): Promise<Gap[]> {
+    const { names } = this.#log;
+    const found: Gap[] = [];
+    for (const gap of gaps) {
+      const filters = [objectSubject(names, token(gap.source), splitKey(gap.key))];
+      const query = { stream: names.stream('events'), filters, headersOnly: true };
+      for await (const page of pages(this.#log, {
+        ...query,
+        from: { sequence: Math.max(1, gap.from) },
+        through: gap.until - 1,
+      })) {
+        if (page.length === 0) continue;
+        found.push(gap);
+        break;
+      }
+    }
+    return found;
+  }
+
+  async #gapsNow(): Promise<Gap[]> {
     const { horizon, gaps } = await readLosses(this.#log, this.#first.events.id);
     if (horizon) this.fromMs = Math.max(this.fromMs, millisecondsOf(horizon.time));
-    return gaps.map((gap) => JSON.stringify(gap));
+    return gaps;
   }
 
   async #readSources(): Promise<void> {
@@ -111,10 +141,18 @@ class Reading {
     for await (const page of pages(this.#log, { ...query, from: { sequence: from }, through })) {
       signal.throwIfAborted();
       if (role === 'events') await this.#addEvents(page);
-      else for (const run of page.map(decodeRun)) this.marks.addRun(run);
+      else for (const message of page) this.#addRun(message);
       this.#reached[role] = Math.max(this.#reached[role], page.at(-1)?.sequence ?? 0);
     }
     this.#reached[role] = Math.max(this.#reached[role], through);
+  }
+
+  #addRun(message: LogMessage): void {
+    try {
+      this.marks.addRun(decodeRun(message));
+    } catch {
+      this.marks.unreadableCount++;
+    }
   }
 
   async #addEvents(page: LogMessage[]): Promise<void> {
@@ -167,7 +205,7 @@ export class LiveMarks implements MarkReader {
 
   get span(): Span {
     const toMs = Date.now() + this.#skewMs;
-    return { fromMs: Math.min(this.#shown?.fromMs ?? toMs, toMs), toMs };
+    return { fromMs: Math.min(this.#shown?.fromMs ?? toMs, this.marks.firstRunMs, toMs), toMs };
   }
 
   get isLoaded(): boolean {

@@ -1,7 +1,8 @@
-import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
-import { writtenBy, type Outcome, type RunRecord } from '../../shared/log/results.ts';
+import { groupKindOf } from '../../shared/kube/objects.ts';
+import type { Outcome, RunRecord } from '../../shared/log/results.ts';
 import type { Source } from '../../shared/log/sources.ts';
 import { truncate } from '../../shared/process/errors.ts';
+import { keysWrittenBy } from '../calls.ts';
 import { turnOf } from '../why/links.ts';
 
 const LONGEST_ERROR = 300;
@@ -16,6 +17,7 @@ export interface VersionMark {
 export interface RunMark {
   id: string;
   controller: string;
+  worker: string;
   /** What the controller serves, with its group. */
   kind: string;
   key: string;
@@ -40,6 +42,9 @@ export interface Row {
 export class Marks {
   readonly runs: RunMark[] = [];
   versionCount = 0;
+  /** Records of runs that are damaged, or of a later format. */
+  unreadableCount = 0;
+  firstRunMs: number = Infinity;
   readonly #sources = new Map<string, { kind: string; rank: number }>();
   readonly #rows = new Map<string, Map<string, Row>>();
   readonly #inOrder: Row[] = [];
@@ -97,12 +102,13 @@ export class Marks {
     this.versionCount++;
   }
 
-  addRun({ id, controller, kind, key, startedAt, attempt, outcome, calls }: RunRecord): void {
+  addRun({ id, controller, worker, kind, key, startedAt, attempt, outcome, calls }: RunRecord): void {
     const own = this.#rowFor(groupKindOf(kind), key);
     const { result, error } = outcome;
     const mark: RunMark = {
       id,
       controller,
+      worker,
       kind: own.kind,
       key: own.key,
       timeMs: startedAt,
@@ -111,14 +117,12 @@ export class Marks {
       // A copy, since a slice would keep all of a long error alive.
       error: error && Buffer.from(truncate(error, LONGEST_ERROR)).toString(),
     };
-    const written = calls.flatMap((call) => {
-      const { namespace, name } = call.target;
-      return name && writtenBy(call).length > 0
-        ? this.#rowFor(groupKindOf(call.target), keyOf({ namespace, name }))
-        : [];
-    });
+    const written = calls.flatMap((call) =>
+      keysWrittenBy(call).map((each) => this.#rowFor(groupKindOf(call.target), each)),
+    );
     for (const row of new Set([own, ...written])) row.runs.push(mark);
     this.runs.push(mark);
+    this.firstRunMs = Math.min(this.firstRunMs, startedAt);
     this.#controllers.add(controller);
     const turn = turnOf(mark);
     if (result !== 'aborted' && startedAt >= (this.#lastRuns.get(turn)?.timeMs ?? 0)) this.#lastRuns.set(turn, mark);
@@ -142,7 +146,7 @@ export interface Span {
 /** Marks as they are being read. */
 export interface MarkReader {
   readonly marks: Marks;
-  /** From where history is exact, to its end. */
+  /** From the first run or from where versions are exact, whichever is earlier, to the end. */
   readonly span: Span;
   /** False until all that was there at the start has been read. */
   readonly isLoaded: boolean;

@@ -1,10 +1,10 @@
-import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { ApiCall, CallAnswer, Caller } from '../../engine/client/call.ts';
 import { canonicalJson } from '../../engine/json.ts';
 import { SCOPE_QUESTION, type Effects } from '../../engine/run/run-context.ts';
 import { rebuildThrown } from '../../engine/run/thrown.ts';
 import { ApiError } from '../../shared/kube/errors.ts';
 import { isWrite, type CallRecord, type EffectRecord, type RunRecord } from '../../shared/log/results.ts';
+import { answerTo } from '../calls.ts';
 import { compareWrite, describeCall, requestOf } from './compare.ts';
 import { Turns } from './turns.ts';
 import type { Difference } from './verdict.ts';
@@ -43,15 +43,14 @@ async function* linesOf(call: CallRecord): AsyncGenerator<string> {
 }
 
 function answerOf(call: CallRecord): CallAnswer {
-  const { verb, code, answer, request } = call;
+  const { verb, code, answer } = call;
   if (verb === 'watch' && code === 200) return { code, body: '', lines: linesOf(call) };
   if (call.failure) throw errorOf(call);
   if (!answer) return { code, body: '' };
   if ('body' in answer)
     return verb === 'list' ? { code, body: JSON.stringify(answer.body) } : { code, body: '', parsed: answer.body };
   // A patch says nothing of order, and the API server sends the keys of every map sorted.
-  const { newDocument } = jsonPatch.applyPatch(request, answer.patch as Operation[], false, false);
-  return { code, body: canonicalJson(newDocument) };
+  return { code, body: canonicalJson(answerTo(call)) };
 }
 
 function turnOf({ code, failure, thrown, turn }: CallRecord): number | undefined {

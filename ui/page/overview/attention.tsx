@@ -8,7 +8,7 @@ import { durationOf } from '../words.ts';
 const FIRST_FAILURES = 10;
 
 function retryOf({ retryAt }: Failure, nowMs: number): string {
-  if (!retryAt) return 'on change';
+  if (!retryAt) return retryAt === null ? 'on change' : 'on its replica';
   const leftMs = Date.parse(retryAt) - nowMs;
   return leftMs > 0 ? `in ${durationOf(leftMs)}` : 'due';
 }
@@ -19,7 +19,9 @@ export function Failing({ overview: { failing, failingCount, live, span } }: { o
   const rowOf = (failure: Failure): ReactNode[] => {
     const { controller, key, run, attempts, error } = failure;
     return [
-      <a href={run ? hrefOf('run', { id: run.id }) : hrefOf('timeline', { controller, search: key })}>{key}</a>,
+      <a href={run ? hrefOf('run', { id: run.id }) : hrefOf('timeline', { controller, search: key, since: 'all' })}>
+        {key}
+      </a>,
       controller,
       <span className="error clamp">{error}</span>,
       run && <Time ms={run.timeMs} precision="seconds" />,
@@ -46,7 +48,14 @@ export function Failing({ overview: { failing, failingCount, live, span } }: { o
 export function Paused({ live: { pauses, slowed } }: { live: LiveStatus }): ReactNode {
   const rows = [
     ...pauses.map(({ controller, namespace, key, by, reason, since, until, unstored }) => [
-      <a href={hrefOf('timeline', { controller, namespace: namespace ?? undefined, search: key ?? undefined })}>
+      <a
+        href={hrefOf('timeline', {
+          controller,
+          namespace: namespace ?? undefined,
+          search: key ?? undefined,
+          since: 'all',
+        })}
+      >
         {key ?? (namespace ? `all in ${namespace}` : 'all')}
       </a>,
       controller,
@@ -63,7 +72,7 @@ export function Paused({ live: { pauses, slowed } }: { live: LiveStatus }): Reac
       </>,
     ]),
     ...slowed.map(({ controller, key, text }) => [
-      <a href={hrefOf('timeline', { controller, search: key })}>{key}</a>,
+      <a href={hrefOf('timeline', { controller, search: key, since: 'all' })}>{key}</a>,
       controller,
       <Badge word="slowed" />,
       text,

@@ -28,15 +28,19 @@ export function Notes({ notes, tone = 'warn' }: { notes: string[]; tone?: string
 
 /** An answer, or why there is none. One that was there stays through an outage, which the header tells of. */
 export function Answer<T>({ to, children }: { to: UseQueryResult<T>; children: (answer: T) => ReactNode }): ReactNode {
-  const { data, error, isEnabled } = to;
+  const { data, error, isEnabled, isPlaceholderData } = to;
   const isRefusal = error instanceof RefusedError && error.status < 500;
-  if (data !== undefined && !isRefusal) return children(data);
-  if (!isEnabled) return <Loading text="Waiting for the connection…" />;
-  if (!error) return <Loading />;
+  if (!isEnabled && (data === undefined || isPlaceholderData)) return <Loading text="Waiting for the connection…" />;
+  if (data === undefined && !error) return <Loading />;
   return (
-    <p className="note bad" role="alert">
-      {error.message} {!isRefusal && <button onClick={() => void to.refetch()}>Try again</button>}
-    </p>
+    <>
+      {error && isEnabled && (
+        <p className="note bad" role="alert">
+          {error.message} {!isRefusal && <button onClick={() => void to.refetch()}>Try again</button>}
+        </p>
+      )}
+      {data !== undefined && !isRefusal && children(data)}
+    </>
   );
 }
 

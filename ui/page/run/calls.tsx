@@ -35,8 +35,9 @@ export function Parts({ parts }: { parts: Record<string, unknown> }): ReactNode 
 }
 
 function Call({ call, recordedKinds }: { call: ShownCall; recordedKinds: string[] }): ReactNode {
-  const { verb, target, code, query, as, request, answer, failure, thrown, wrote } = call;
-  const [kind, key] = [groupKindOf(target), keyOf({ namespace: target.namespace, name: target.name ?? '' })];
+  const { verb, target, code, query, as, request, answer, failure, thrown, wrote, writtenKeys } = call;
+  const kind = groupKindOf(target);
+  const key = (wrote && writtenKeys[0]) || keyOf({ namespace: target.namespace, name: target.name ?? '' });
   const summary = (
     <>
       <Badge word={code ? String(code) : 'no answer'} tone={code >= 200 && code < 300 ? 'good' : 'bad'} />{' '}
@@ -50,7 +51,7 @@ function Call({ call, recordedKinds }: { call: ShownCall; recordedKinds: string[
       <Folded summary={summary}>
         <Parts parts={{ Request: request, Answer: answer, Failure: failure ?? thrown, Query: query, As: as }} />
       </Folded>
-      {wrote && target.name && recordedKinds.includes(kind) && (
+      {wrote && writtenKeys.length > 0 && recordedKinds.includes(kind) && (
         <a href={hrefOf('object', { kind, key, uid: wrote.uid, rv: wrote.resourceVersion })}>
           {wrote.resourceVersion ? `Version ${wrote.resourceVersion}` : 'Deletion'}
         </a>

@@ -61,7 +61,7 @@ function Verdict({ replayed }: { replayed: Replayed }): ReactNode {
 
 export function Replay({ run: { id, replay } }: { run: Answers['run'] }): ReactNode {
   const [attempt, setAttempt] = useState(0);
-  const replayed = useAnswer('replay', { id }, { isWanted: attempt > 0, revision: attempt });
+  const replayed = useAnswer('replay', { id }, { isWanted: attempt > 0, isFinal: true, revision: attempt });
   return (
     <Section title="Replay">
       <pre className="code">{replay.command}</pre>
