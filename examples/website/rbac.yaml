@@ -7,6 +7,7 @@ rules:
   - { apiGroups: [apps], resources: [deployments], verbs: [list, watch] }
   - { apiGroups: [''], resources: [services], verbs: [list, watch] }
   - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list] }
+  - { apiGroups: [tidelog.dev], resources: [pausesets], resourceNames: [tidelog], verbs: [list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,6 +22,7 @@ rules:
   - { apiGroups: [apps], resources: [deployments], verbs: [get, create, patch, delete] }
   - { apiGroups: [''], resources: [services], verbs: [get, create, patch, delete] }
   - { apiGroups: [''], resources: [events], verbs: [get, create, patch] }
+  - { apiGroups: [tidelog.dev], resources: [pausesets], resourceNames: [tidelog], verbs: [get, create, patch] }
 ---
 # Each set of children has an inventory, which is a ConfigMap in the workers' namespace.
 apiVersion: rbac.authorization.k8s.io/v1
