@@ -70,7 +70,6 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
   const runSettings = addSettings(runs, {
     controller: { value: 'name', short: '-c', env: false, help: "only this controller's runs", parse: text },
     key: { value: 'key', env: false, help: 'only this key, such as shop/app', parse: text },
-    codeVersion: { value: 'version', env: false, help: 'only runs of this version of the code', parse: text },
     outcome: {
       value: 'results',
       env: false,
@@ -93,7 +92,7 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
   });
   runs.action(async (id: string | undefined) => {
     const settings = runSettings();
-    const { controller, key, codeVersion, since: sinceMs, until: untilMs, limit, output } = settings;
+    const { controller, key, since: sinceMs, until: untilMs, limit, output } = settings;
     const { findRun, listRuns } = await import('../libs/history/run-list.ts');
     const { printRun, printRuns, printVersions } = await import('./runs.ts');
     if (id !== undefined) {
@@ -105,7 +104,7 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
     }
     const outcomes = settings.outcome?.flatMap((each) => (each === 'failed' ? OUTCOMES.slice(1) : [each]));
     const list = await withArchive(settings, (archive, progress) =>
-      listRuns(archive, { controller, key, codeVersion, outcomes, sinceMs, untilMs }, limit, (count) =>
+      listRuns(archive, { controller, key, outcomes, sinceMs, untilMs }, limit, (count) =>
         progress.update(() => `Read ${count} runs`),
       ),
     );

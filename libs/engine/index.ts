@@ -19,7 +19,7 @@ export type { Dependencies } from './api/dependencies.ts';
 export type { Cache } from './api/cache.ts';
 export type { Client, List } from './api/client.ts';
 export { conditionOf, type ConditionEditor, type ConditionReader } from './api/conditions.ts';
-export type { Budget, Change, Child, Controller, ControllerOptions, Predicate, StatusOf } from './api/controller.ts';
+export type { Change, Child, Controller, ControllerOptions, Predicate, StatusOf } from './api/controller.ts';
 export { RunEndedError, SkipError, TerminalError } from './api/errors.ts';
 export {
   manifest,

@@ -17,11 +17,6 @@ export interface VersionSummary {
 /** Conflicts and aborted runs come with any rollout, and say nothing of the code. */
 export const ERRORS: ReadonlySet<Outcome['result']> = new Set(['error', 'terminal', 'timeout']);
 
-/** A hash may be shortened. A release may not, or 1.2.1 would name 1.2.10 too. */
-export function isCodeVersion({ codeVersion }: RunRecord, typed: string): boolean {
-  return codeVersion === typed || (/^[\da-f]+$/.test(codeVersion) && codeVersion.startsWith(typed));
-}
-
 export class VersionTally {
   readonly #versions = new Map<string, Omit<VersionSummary, 'workers'> & { workers: Set<string> }>();
 

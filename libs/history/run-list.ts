@@ -1,11 +1,10 @@
 import type { Outcome, RunRecord } from '../shared/log/results.ts';
 import { UserError } from '../shared/process/errors.ts';
 import type { Archive, RunQuery } from './archive.ts';
-import { isCodeVersion, VersionTally, type VersionSummary } from './code-versions.ts';
+import { VersionTally, type VersionSummary } from './code-versions.ts';
 
 export interface RunFilter extends Omit<RunQuery, 'mentioning'> {
   outcomes?: Outcome['result'][] | undefined;
-  codeVersion?: string | undefined;
 }
 
 export interface RunList {
@@ -20,7 +19,7 @@ export interface RunList {
 /** The latest `limit` runs that pass. */
 export async function listRuns(
   archive: Archive,
-  { outcomes, codeVersion, ...query }: RunFilter,
+  { outcomes, ...query }: RunFilter,
   limit: number,
   onRun: (count: number) => void = () => {},
 ): Promise<RunList> {
@@ -30,7 +29,6 @@ export async function listRuns(
   const tally = new VersionTally();
   for await (const run of archive.runs(query)) {
     onRun(++read);
-    if (codeVersion !== undefined && !isCodeVersion(run, codeVersion)) continue;
     tally.add(run);
     if (outcomes && !outcomes.includes(run.outcome.result)) continue;
     total++;

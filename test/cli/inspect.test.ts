@@ -148,16 +148,9 @@ test('a rollout shows in status and runs, with the first error of the new versio
   await expect.poll(async () => (await runs()).at(-1)?.outcome.result).toBe('terminal');
   const failed = (await runs()).find(({ codeVersion }) => codeVersion === NEW);
   const cli = (...args: string[]) => instance.cli('runs', '-c', 'shipped', '--key', `${namespace}/app`, ...args);
-  const [all, narrowed, summary, json] = await Promise.all([
-    cli(),
-    cli('--code-version', 'f5e4'),
-    cli('--by-version'),
-    cli('--by-version', '-o', 'json'),
-  ]);
+  const [all, summary, json] = await Promise.all([cli(), cli('--by-version'), cli('--by-version', '-o', 'json')]);
   expect(all.stdout).toMatch(new RegExp(`shipped +${OLD} .* success\n[^]*shipped +${NEW} .* terminal `));
   expect(all.stderr).toContain('The code of shipped has changed.');
-  expect(narrowed.stdout).toContain(NEW);
-  expect(narrowed.stdout).not.toContain(OLD);
   expect(summary.stdout).toMatch(new RegExp(`${NEW} .* ${failed?.id.slice(0, 8)} at .*/app: check: no such size\n`));
   expect(JSON.parse(json.stdout) as VersionSummary[]).toMatchObject([
     { codeVersion: OLD, workers: [old.name], errors: 0, firstError: null },
