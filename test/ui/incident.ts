@@ -23,12 +23,12 @@ export async function useQuotas(cluster: TestCluster) {
   };
   return {
     instance,
-    async create(namespace: string, limit: string) {
+    create: async (namespace: string, limit: string) => {
       await cluster.namespace({}, namespace);
       await cluster.client.create({ ...ConfigMap, metadata: { namespace, name: 'settings' }, data: { limit } });
       await checked(namespace, limit);
     },
-    async edit(namespace: string, limit: string) {
+    edit: async (namespace: string, limit: string) => {
       const patch = JSON.stringify({ data: { limit } });
       await cluster.kubectl(['patch', 'configmap', 'settings', '-n', namespace, '-p', patch]);
       await checked(namespace, limit);
