@@ -11,6 +11,7 @@ interface LogEntry {
   source?: string;
   namespace?: string;
   name?: string;
+  key?: string;
   reconcileID?: string;
   from?: string;
   cause?: string;
@@ -43,9 +44,9 @@ function printLine(service: string, line: string, out: Terminal): void {
   if (line.startsWith(LAST_WORDS)) return;
   const entry = entryOf(line);
   if (!entry) return out.line(styled('dim', `${service} `), line);
-  const { level, msg, controller, source, namespace, name, reconcileID, cause, stack, fields } = entry;
+  const { level, msg, controller, source, namespace, name, key, reconcileID, cause, stack, fields } = entry;
   if (reconcileID === undefined && entry.from !== 'adder' && level !== 'warn' && level !== 'error') return;
-  const subject = [controller ?? source, [namespace, name].filter(Boolean).join('/')].filter(Boolean).join(' ');
+  const subject = [controller ?? source, [namespace, name].filter(Boolean).join('/') || key].filter(Boolean).join(' ');
   const style = level === 'error' ? 'red' : level === 'warn' ? 'yellow' : undefined;
   const details = `${cause ? `: ${cause}` : ''}${fields ? ` ${JSON.stringify(fields)}` : ''}`;
   out.line(styled('dim', `${service} `), styled('bold', subject && `${subject} `), styled(style, msg), details);
