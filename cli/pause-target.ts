@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { loadEntries, membersIn } from '../libs/history/status.ts';
 import { PauseStore } from '../libs/resources/pause-store.ts';
+import { isNotFound } from '../libs/shared/kube/errors.ts';
 import { KubeTransport } from '../libs/shared/kube/transport.ts';
 import { LogConnection } from '../libs/shared/log/connection.ts';
 import { ASSIGNMENT_PREFIX, type Assignment, type Heartbeat } from '../libs/shared/log/members.ts';
@@ -26,6 +27,8 @@ export interface PauseTarget {
   server: string;
   /** Resolves with the reason if the log does not answer in that time. */
   roster: (patienceMs?: number) => Promise<Roster | string>;
+  /** False too for a user who may not ask. */
+  lacksNamespace: (name: string) => Promise<boolean>;
 }
 
 const PATIENCE_MS = 10_000;
@@ -74,7 +77,11 @@ export async function withTarget(
         opened.then(({ log }) => readRoster(log)).catch(messageOf),
         delay(patienceMs, 'NATS does not answer.', { ref: false }),
       ]);
-    await use({ store: new PauseStore(transport, direct.instance), server: transport.server, roster });
+    const lacksNamespace = (name: string): Promise<boolean> =>
+      transport
+        .json({ method: 'GET', path: `/api/v1/namespaces/${encodeURIComponent(name)}` })
+        .then(() => false, isNotFound);
+    await use({ store: new PauseStore(transport, direct.instance), server: transport.server, roster, lacksNamespace });
   } finally {
     void connecting?.then(({ log, close }) => log.close().finally(close)).catch(() => {});
     await transport.close();

@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { PAUSING_ROLE, pausesIn } from '../libs/history/pause-status.ts';
 import { PAUSE_LIMITS } from '../libs/resources/pause-set.ts';
+import { splitKey } from '../libs/shared/kube/objects.ts';
 import type { Heartbeat } from '../libs/shared/log/members.ts';
 import {
   covers,
@@ -115,6 +116,12 @@ export async function pause(
     if (lateMismatch) throw new UserError(`The pause is stored, but it stops nothing. ${lateMismatch}`);
     const ending = until === undefined ? '' : ` until ${until}`;
     out.line(`Paused ${describeScope(scope)}${ending}, as ${by}, in the instance ${target.store.instance}.`);
+    // No refusal, since the keys of a namespace that is gone may still be running.
+    const namespace = scope.key === undefined ? scope.namespace : splitKey(scope.key).namespace;
+    if (namespace && (await target.lacksNamespace(namespace))) {
+      const advice = scope.key === undefined ? '' : ' A key is NAMESPACE/NAME, with no kind.';
+      out.line(styled('yellow', `There is no namespace ${namespace}, so this may stop nothing.${advice}`));
+    }
     out.line(typeof late === 'string' ? unasked(late) : await confirm(target, controller, state));
   });
 }

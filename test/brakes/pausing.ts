@@ -112,7 +112,7 @@ export function testPausing(instance: TestInstance) {
     await resume({ controller });
   });
 
-  test('a pause that would match nothing is refused', async () => {
+  test('a pause that would match nothing is refused, and one of an unknown namespace is warned of', async () => {
     const { controller, start } = await newScene(instance);
     await start((manager) => {
       manager.controller(controller, ConfigMap, { namespace: 'default' });
@@ -123,6 +123,10 @@ export function testPausing(instance: TestInstance) {
     await expect(pausing(controller, 'bare')).rejects.toThrow('give the key as NAMESPACE/NAME');
     await expect(pausing('spaces', '-n', 'shop')).rejects.toThrow('which has no namespace');
     await expect(command(instance, ['resume', 'spacse'])).rejects.toThrow('No worker has a controller named spacse');
+    expect(await pausing(controller, 'configmap/app')).toMatch(/no namespace configmap.*with no kind/);
+    expect(await pausing(controller, '-n', 'defualt')).toContain('There is no namespace defualt');
+    expect(await pausing(controller, 'default/app')).not.toContain('no namespace');
+    await resume({ controller });
     expect(await pausing('future', '--force', '--for=1h')).toContain('One that starts will obey');
     expect(await command(instance, ['resume', 'future'])).toContain('Resumed future');
     await expect.poll(async () => (await instance.status()).pauses).toEqual([]);
