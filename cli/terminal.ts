@@ -59,7 +59,7 @@ export class Terminal {
     const all = [headings.map((heading) => styled('bold', heading)), ...rows];
     // One very long name must not push every other row off the screen.
     const widths = headings.map((_, column) =>
-      all.reduce((most, row) => Math.min(60, Math.max(most, plain(row[column] ?? '').length)), 0),
+      all.reduce((most, row) => Math.min(80, Math.max(most, plain(row[column] ?? '').length)), 0),
     );
     for (const row of all) {
       this.line(
