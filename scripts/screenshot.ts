@@ -9,9 +9,9 @@ import { launchChromium } from './browser.ts';
 
 // Makes the README's picture: the timeline of `tidelog dev`, after a minute of edits to its ClusterConfigMaps.
 
-const TEAMS = ['checkout', 'payments', 'search'];
+const TEAMS = ['checkout', 'inventory', 'mail', 'payments', 'search', 'support'];
 /** It spreads the marks over the picture. */
-const PACE_MS = 2500;
+const PACE_MS = 2000;
 
 function patch(name: string, spec: object): string[] {
   return ['patch', 'clusterconfigmap', name, '--type', 'merge', '-p', JSON.stringify({ spec })];
@@ -46,7 +46,7 @@ try {
     await promisify(execFile)(kubectl, ['--kubeconfig', kubeconfig, ...edit]);
   }
   await delay(PACE_MS);
-  const page = await browser.newPage({ viewport: { width: 1280, height: 600 }, deviceScaleFactor: 1.5 });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 560 }, deviceScaleFactor: 1.5 });
   await page.goto(`${printed(/(http:\S+token=\S+)/)}#/timeline?since=${since}&controller=cluster-config-map`);
   await page.locator('.track .mark.bad').first().waitFor();
   await page.screenshot({ path: join(PACKAGE_ROOT, 'docs', 'timeline.png') });
