@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import type { Browser } from 'playwright-core';
+import type { Browser, Page } from 'playwright-core';
 import { startNats } from '../sandbox/nats.ts';
 import { CLI_PATH } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
@@ -14,6 +14,7 @@ const EVENTS = 100_000;
 const OBJECTS = 5000;
 const SMALLER = 10;
 const ROUNDS = 5;
+const PATIENCE_MS = 180_000;
 const totalsOf = (events: number): string =>
   `${events.toLocaleString('en')} versions, ${events.toLocaleString('en')} runs`;
 
@@ -21,8 +22,18 @@ interface Visit {
   /** From the start of loading the page, until it has rows, and until they are of all the history. */
   firstSeconds: number;
   wholeSeconds: number;
-  elements: number;
+  rows: number;
   heapMiB: number;
+}
+
+/** It looks at every frame. A locator's own pauses grow to half a second, which would be measured too. */
+async function shown(page: Page, selector: string, text = ''): Promise<void> {
+  const isThere = `document.querySelector(${JSON.stringify(selector)})?.textContent.includes(${JSON.stringify(text)})`;
+  await page.evaluate(`new Promise(function look(resolve, reject) {
+    if (${isThere}) resolve();
+    else if (performance.now() > ${PATIENCE_MS}) reject(new Error('it was not shown in time'));
+    else requestAnimationFrame(() => look(resolve, reject));
+  })`);
 }
 
 /** A new browser profile opens the timeline. With `scrolls`, it goes through all the rows before it is weighed. */
@@ -31,21 +42,21 @@ async function visit(browser: Browser, address: string, events: number, scrolls 
   try {
     const began = performance.now();
     await page.goto(`${address}#/timeline`, { waitUntil: 'commit' });
-    await page.waitForFunction('document.querySelector(".track .mark")');
+    await shown(page, '.track .mark');
     const firstSeconds = (performance.now() - began) / 1000;
-    await page.waitForFunction(`document.querySelector(".totals")?.textContent.includes("${totalsOf(events)}")`);
+    await shown(page, '.totals', totalsOf(events));
     const wholeSeconds = (performance.now() - began) / 1000;
-    const rows = scrolls ? Number(await page.getByRole('grid').getAttribute('aria-rowcount')) : 0;
-    for (let row = 1; row < rows; row += 50) {
+    const total = scrolls ? Number(await page.getByRole('grid').getAttribute('aria-rowcount')) : 0;
+    for (let row = 1; row < total; row += 50) {
       await page.evaluate(
-        `(grid => (grid.scrollTop = grid.scrollHeight * ${row / rows}))(document.querySelector(".rows"))`,
+        `(grid => (grid.scrollTop = grid.scrollHeight * ${row / total}))(document.querySelector(".rows"))`,
       );
-      await page.locator(`[aria-rowindex="${row + 1}"] .label a`).waitFor();
+      await shown(page, `[aria-rowindex="${row + 1}"] .label a`);
     }
     const tools = await page.context().newCDPSession(page);
     await tools.send('HeapProfiler.collectGarbage');
     const heapMiB = (await tools.send('Runtime.getHeapUsage')).usedSize / 2 ** 20;
-    return { firstSeconds, wholeSeconds, elements: await page.locator('*').count(), heapMiB };
+    return { firstSeconds, wholeSeconds, rows: await page.getByRole('row').count(), heapMiB };
   } finally {
     await page.close();
   }
@@ -97,7 +108,7 @@ try {
   printFigures([
     ...(await measure(supervisor, browser, 'Live', ['--nats-url', large.url])),
     ...(await measure(supervisor, browser, 'A bundle', ['-f', bundle])),
-    growth("The page's elements", 'elements', 'elements'),
+    growth('Rows in the page', 'rows', 'rows'),
     growth("The page's heap", 'heapMiB', 'MiB'),
   ]);
 } finally {
