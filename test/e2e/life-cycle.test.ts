@@ -139,35 +139,66 @@ test("the command line has only its user's rights", async () => {
     code: 1,
     stderr: expect.stringContaining('Ask for the Role tidelog-admin'),
   });
+  expect(await support('pause', 'cluster-config-map')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('access.admins'),
+  });
   expect(await stranger('status')).toMatchObject({ code: 1, stderr: expect.stringContaining('access.readers') });
   expect(await cli(...forget)).toMatchObject({ code: 0 });
 });
 
-test('a controller from tidelog init runs as its own deployment', async () => {
-  const project = folderWith({});
+/** Builds the project's image, and gives it to the cluster. */
+async function imageOf(project: string) {
   const image = `${imageValues(IMAGE).repository}-greeting:${unique('e2e')}`;
   const shell = (command: string, ...args: string[]) =>
     run('sh', ['-c', `${command} "$@"`, 'sh', ...args], { maxBuffer: 2 ** 26 });
-  expect(await tidelog(['init', project])).toMatchObject({ code: 0 });
-  await shell(
-    process.env.E2E_BUILD || 'docker build',
-    '--build-arg',
-    `TIDELOG_IMAGE=${IMAGE}`,
-    '--tag',
-    image,
-    project,
-  );
+  await shell(process.env.E2E_BUILD || 'docker build', `--build-arg=TIDELOG_IMAGE=${IMAGE}`, `--tag=${image}`, project);
   await shell(process.env.E2E_LOAD || 'docker push', image);
-  const [worker] = parse(readFileSync(join(project, 'deploy/values.yaml'), 'utf8')).workers;
-  await chart.upgrade({ workers: [{ ...worker, image: imageValues(image) }] });
+  return imageValues(image);
+}
 
-  const home = await namespace();
-  await kubectl('apply', '-n', home, '-f', join(project, 'sample.yaml'));
-  const children = async () => (await client.list(ConfigMap, { namespace: home, selector: 'tidelog.dev/set' })).items;
-  await expect
-    .poll(children)
-    .toHaveLength(parse(readFileSync(join(project, 'sample.yaml'), 'utf8')).spec.recipients.length);
+const greeted = await namespace();
+const greet = (...recipients: string[]) =>
+  kubectl('patch', 'greeting/welcome', '-n', greeted, '--type=merge', '-p', JSON.stringify({ spec: { recipients } }));
+const cards = async () =>
+  (await client.list(ConfigMap, { namespace: greeted, selector: 'tidelog.dev/set' })).items.map(
+    ({ data }) => data?.text,
+  );
+
+test('a controller from tidelog init runs as its own deployment, and its next version as a shadow', async () => {
+  const project = folderWith({});
+  const module = join(project, 'src/controller.ts');
+  expect(await tidelog(['init', project])).toMatchObject({ code: 0 });
+  const [entry] = parse(readFileSync(join(project, 'deploy/values.yaml'), 'utf8')).workers;
+  const worker = { ...entry, image: await imageOf(project) };
+  await chart.upgrade({ workers: [worker] });
+  await kubectl('apply', '-n', greeted, '-f', join(project, 'sample.yaml'));
+  await expect.poll(cards).toEqual(['Hello, ada!', 'Hello, grace!']);
   expect(await podsOf('worker-greeting')).toHaveLength(2);
+
+  const fromOutside = () => cli('reconcilers', '--shadow', `--controllers=${module}`, '--since=10m', '--stop-after=5s');
+  expect(await fromOutside()).toMatchObject({ code: 0 });
+  writeFileSync(module, readFileSync(module, 'utf8').replace('${recipient}!', '${recipient}?'));
+  expect(await fromOutside()).toMatchObject({ code: 1, stdout: expect.stringContaining(`${greeted}/welcome`) });
+
+  await chart.upgrade({ workers: [{ ...worker, shadow: { image: { tag: (await imageOf(project)).tag } } }] });
+  await greet('ada', 'alan');
+  await expect
+    .poll(() => kubectl('logs', 'deployment/tidelog-shadow-greeting', '-n', NAMESPACE))
+    .toMatch(/^(?=.*run diverged).*Hello, alan\?/m);
+  expect(await cards()).toEqual(['Hello, ada!', 'Hello, alan!']);
+});
+
+test('a pause reaches that deployment and outlasts its pods, and the work is done on resume', async () => {
+  expect((await cli('pause', 'greeting')).stdout).toContain('Confirmed by all 2 workers');
+  await greet('edsger');
+  await kubectl('delete', 'pods', '-n', NAMESPACE, '-l', 'app.kubernetes.io/component=worker-greeting');
+  await kubectl('rollout', 'status', 'deployment/tidelog-worker-greeting', '-n', NAMESPACE, '--timeout=2m');
+  const status = JSON.parse((await cli('status', '-o', 'json')).stdout);
+  expect(status).toMatchObject({ pauses: [{ controller: 'greeting' }], pauseProblems: [] });
+  expect(await cards()).toEqual(['Hello, ada!', 'Hello, alan!']);
+  expect(await cli('resume', 'greeting')).toMatchObject({ code: 0 });
+  await expect.poll(cards).toEqual(['Hello, edsger!']);
 });
 
 test("a constraint is enforced by the image's opa, and audit finds the Pod that was there before", async () => {
