@@ -93,7 +93,7 @@ const gatekeepers = () =>
   Promise.all([
     gatekeeper.read(),
     configurations('-l', 'gatekeeper.sh/system', '-o', 'json'),
-    kubectl('get', 'crds', '-l', 'gatekeeper.sh/system', '-o', 'jsonpath={..resourceVersion}'),
+    kubectl('get', 'crds', '-l', 'gatekeeper.sh/system', '-o', 'jsonpath={.items[*].metadata.resourceVersion}'),
   ]);
 
 const probe = (labels = {}, inNamespace = home) =>
