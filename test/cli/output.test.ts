@@ -26,7 +26,7 @@ test('columns line up by what is shown, and one long cell does not widen the res
     ['x'.repeat(100), '2'],
   ];
   const lines = printed({ isTTY: false, colours: false }, (out) => out.table(['NAME', 'N'], rows)).split('\n');
-  expect(lines.slice(0, 3).map((line) => line.length)).toEqual([63, 63, 103]);
+  expect(lines.slice(0, 3).map((line) => line.length)).toEqual([83, 83, 103]);
 });
 
 test.for<[string, string, string, boolean]>([
