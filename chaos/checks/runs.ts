@@ -2,8 +2,9 @@ import type { Trace } from '../controllers/trace.ts';
 import { groupedBy, type Change, type History } from '../history.ts';
 import { combined, judgeEach, type Finding } from './finding.ts';
 
+const SHARDED_READER = 'sharded-witness';
 /** The controllers that must hear of each kind's changes. */
-const READERS: Record<Change['kind'], string[]> = { note: ['witness', 'sharded-witness'], ticket: ['ticket'] };
+const READERS: Record<Change['kind'], string[]> = { note: ['witness', SHARDED_READER], ticket: ['ticket'] };
 
 export function byKey<T extends Trace>(traces: T[]): Map<string, T[]> {
   return groupedBy(traces, ({ controller, key }) => `${controller} ${key}`);
@@ -31,6 +32,21 @@ export function oneRunAtATime({ traces }: Pick<History, 'traces'>): Finding {
   );
 }
 
+/**
+ * The stated limit of promise 3: NATS was lost in the round of a deletion, and no process that had the object ran the
+ * controller again. Every worker has an object, unless the controller is sharded.
+ */
+function diedWithItsHolders({ natsLosses, settledAt, traces }: History, controller: string, change: Change): boolean {
+  const roundOf = (at: number): number => settledAt.filter((settled) => settled < at).length;
+  const loss = natsLosses.find(({ to }) => roundOf(to) === roundOf(change.from));
+  if (!change.isDeletion || !loss) return false;
+  const sightings = traces.filter((trace) => trace.controller === controller);
+  const before = sightings.filter(({ at }) => at < loss.to);
+  const holders = controller === SHARDED_READER ? before.filter(({ key }) => key === change.key).slice(-1) : before;
+  const pids = new Set(holders.map(({ pid }) => pid));
+  return pids.size > 0 && !sightings.some(({ pid, at }) => at > loss.to && pids.has(pid));
+}
+
 /** Promise 3. Each confirmed change is followed by a run that sees it, or what came of it later. */
 export function atLeastOnce(history: History): Finding {
   const { changes, traces } = history;
@@ -54,6 +70,7 @@ export function atLeastOnce(history: History): Finding {
     ({ change, controller }) =>
       isMissedBy(controller, change) &&
       !knowsItIsGone(controller, change.key) &&
+      !diedWithItsHolders(history, controller, change) &&
       `${controller} ${change.key}: no run saw ${change.isDeletion ? 'the deletion' : `revision ${change.revision}`} of ${change.from}, or anything newer`,
   );
 }

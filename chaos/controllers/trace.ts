@@ -12,7 +12,15 @@ export type Sighting =
   | { type: 'wrote'; ticket: string; receiptVersion?: number | undefined }
   | { type: 'refunded'; ticket: string };
 
-export type Trace = Sighting & { controller: string; key: string; run: number; worker: string; at: number };
+/** A worker that restarts keeps its name, and has a new `pid`. */
+export type Trace = Sighting & {
+  controller: string;
+  key: string;
+  run: number;
+  worker: string;
+  pid: number;
+  at: number;
+};
 
 const { CHAOS_TRACE_FILE: file = '', POD_NAME: worker = '' } = process.env;
 
@@ -24,7 +32,7 @@ const { CHAOS_TRACE_FILE: file = '', POD_NAME: worker = '' } = process.env;
 export function tracer(controller: string, key: string, run: Run): (sighting: Sighting) => Promise<void> {
   const id = run.random();
   return (sighting) => {
-    const trace: Trace = { ...sighting, controller, key, run: id, worker, at: tick() };
+    const trace: Trace = { ...sighting, controller, key, run: id, worker, pid: process.pid, at: tick() };
     return run.effect('trace', () => appendFileSync(file, `${JSON.stringify(trace)}\n`));
   };
 }

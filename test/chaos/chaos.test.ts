@@ -12,7 +12,7 @@ import { edited, SABOTAGES } from '../../chaos/sabotage.ts';
 /** Each trace is a second after the one before, unless it says otherwise. */
 function historyOf(traces: object[], changes: Partial<Change>[] = []) {
   const history = new History();
-  const common = { controller: 'ticket', key: 'a', run: 1, worker: 'one' };
+  const common = { controller: 'ticket', key: 'a', run: 1, worker: 'one', pid: 1 };
   history.traces.push(...traces.map((trace, index) => ({ ...common, at: 1000 * (index + 1), ...trace }) as Trace));
   const put = { kind: 'ticket', key: 'a', revision: 1, isDeletion: false, from: 0, answer: {} } as const;
   history.changes.push(...changes.map((change) => ({ ...put, ...change })));
@@ -49,6 +49,23 @@ test.for([
   { name: 'the API server never confirmed it', traces: [], changes: [{ answer: undefined }], missed: 0 },
 ])('$missed changes are missed when $name', ({ traces, changes, missed }) => {
   expect(atLeastOnce(historyOf(traces, changes)).violations).toHaveLength(missed);
+});
+
+test.for([
+  { name: 'every worker that had it ended', survivor: 3, settledAt: [], missedBy: [] },
+  { name: "its slot's owner ended, and another went on", survivor: 2, settledAt: [], missedBy: ['witness'] },
+  { name: "its slot's owner went on", survivor: 1, settledAt: [], missedBy: ['witness', 'sharded-witness'] },
+  { name: 'it came a round later', survivor: 3, settledAt: [5500], missedBy: ['witness', 'sharded-witness'] },
+])('a deletion around a wipe is missed by $missedBy when $name', ({ survivor, settledAt, missedBy }) => {
+  const traces = ['witness', 'sharded-witness'].flatMap((controller) => [
+    saw(1, { controller, at: 1000 }),
+    saw(1, { controller, key: 'b', pid: 2, at: 2000 }),
+    saw(1, { controller, key: 'b', pid: survivor, at: 9000 }),
+  ]);
+  const history = historyOf(traces, [{ kind: 'note', revision: 2, isDeletion: true, from: 6000 }]);
+  history.natsLosses.push({ from: 4000, to: 5000, isWipe: true });
+  history.settledAt.push(...settledAt);
+  expect(atLeastOnce(history).violations.map((violation) => violation.split(' ')[0])).toEqual(missedBy);
 });
 
 const whole = { type: 'surveyed', anchors: ANCHORS, pair: [5, 4], stoodStill: true };

@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { join as joinAsMember } from '../shared/nats.ts';
 import { spread } from '../sharding/helpers.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
@@ -72,4 +73,34 @@ test('no change, deletion or timer is missed through a killed worker, a restart 
   sleeper.process.signal('SIGCONT');
   await expect.poll(lastSeen).toEqual(wanted);
   await expect.poll(shares).toEqual([32, 32]);
+});
+
+test('a deletion during a wipe is seen although its slot was between two workers', async (context) => {
+  const instance = await startInstance(cluster);
+  instance.watcher({ lease: '2s' });
+  const namespaces = spread('transit', 8);
+  await Promise.all(namespaces.map((name) => cluster.namespace({}, name)));
+  const maps = await Promise.all(
+    namespaces.map((namespace) =>
+      cluster.client.create({ ...ConfigMap, metadata: { namespace, name: 'a', labels: { transit: '' } } }),
+    ),
+  );
+  const exists = new Map<string, boolean>();
+  instance.worker(
+    (manager) =>
+      manager
+        .controller('transit', ConfigMap, { shardBy: 'namespace', selector: 'transit' })
+        .onChange('note', (key, map) => void exists.set(key, map !== null)),
+    { lease: '2s' },
+  );
+  await expect.poll(() => [...exists.values()]).toEqual(maps.map(() => true));
+
+  // It claims a share, and is too slow to load any of it.
+  const report = { name: 'transit', kind: 'ConfigMap', mode: 'sharded', version: 'test', available: true } as const;
+  const heir = await joinAsMember(context, instance.log, 2000, { controllers: [{ ...report, slots: [] }] });
+  await expect.poll(async () => (await instance.status()).controllers[0]?.unowned).toBe(32);
+  await instance.nats.kill();
+  await Promise.all([heir.leave(), ...maps.map((map) => cluster.client.delete(map))]);
+  await instance.nats.wipe();
+  await expect.poll(() => [...exists.values()]).toEqual(maps.map(() => false));
 });

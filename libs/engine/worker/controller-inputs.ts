@@ -37,7 +37,7 @@ export class ControllerInputs {
   readonly #arriving = new Set<number>();
   readonly #stores: Stores = {
     open: (_input, name, slot) => ({ store: this.#storeOf(name, slot) }),
-    slots: () => [...this.#slots].flatMap(([slot, { isLoaded }]) => (isLoaded ? [slot] : [])),
+    slots: () => this.loadedSlots,
   };
 
   constructor(definition: ControllerDefinition, cache: LogCache, logger: Logger) {
@@ -74,6 +74,10 @@ export class ControllerInputs {
   /** They outlast a shift, since the next one most often has the same. */
   get slots(): number[] {
     return [...this.#slots.keys()];
+  }
+
+  get loadedSlots(): number[] {
+    return [...this.#slots].flatMap(([slot, { isLoaded }]) => (isLoaded ? [slot] : []));
   }
 
   /** A slot that is in doubt stays until a later call, since no other worker can tell what vanished from it. */
@@ -143,7 +147,7 @@ export class ControllerInputs {
   /** It may give keys of other partitions too. What changes while the keys are gathered is reported as it happens. */
   async knownKeys(partitions: ReadonlySet<number>, signal: AbortSignal): Promise<Map<string, number>> {
     if (!this.#isLoaded(undefined)) return new Map();
-    const slots = this.#stores.slots().filter((slot) => partitions.has(slot));
+    const slots = this.loadedSlots.filter((slot) => partitions.has(slot));
     return this.#router.knownKeys({ ...this.#stores, slots: () => slots }, signal);
   }
 

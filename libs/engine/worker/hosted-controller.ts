@@ -80,6 +80,7 @@ export class HostedController {
       isNamespaced: this.inputs.isNamespaced,
       slowed: this.shift?.loops.slowed,
       available: this.#loaded && !this.#leaving.signal.aborted,
+      slots: definition.isSharded ? this.inputs.loadedSlots : undefined,
       problem: this.#problem,
     };
   }

@@ -65,7 +65,7 @@ export class Ownership {
   }
 
   async #step(signal: AbortSignal): Promise<void> {
-    const { tenure, shift, inputs, logger, report } = this.#dependencies;
+    const { tenure, shift, inputs, logger, report, announce } = this.#dependencies;
     const { name: controller, kind, mode, available } = report();
     const key = assignmentKey(controller);
     const entry = tenure.entry<Assignment>(key);
@@ -107,8 +107,14 @@ export class Ownership {
       for (const partition of taken) this.#owned.add(partition);
       logger.info({ taken: taken.length, released: released.length, owned: this.#owned.size }, 'partitions moved');
     }
-    inputs.keepOnly(this.#owned);
-    if (taken.length > 0) await shift.take(taken);
+    // A slot stays until its heir has it. If neither had it through a wipe, nobody could tell what was deleted meanwhile.
+    const isWithItsHeir = (slot: number): boolean =>
+      peers.some(({ id, slots }) => id === owners[slot] && slots?.includes(slot));
+    inputs.keepOnly(new Set([...this.#owned, ...inputs.slots.filter((slot) => !isWithItsHeir(slot))]));
+    if (taken.length > 0) {
+      await shift.take(taken);
+      if (mode === 'sharded') announce();
+    }
     this.settled ||= available && this.#owned.size >= share;
   }
 
@@ -133,11 +139,11 @@ export class Ownership {
     return owners.map((owner) => (gone.has(owner) ? null : owner));
   }
 
-  #membersWith(controller: string, kind: string, mode: string): { id: string; available: boolean }[] {
+  #membersWith(controller: string, kind: string, mode: string): (ControllerReport & { id: string })[] {
     return [...this.#dependencies.tenure.members()].flatMap(([id, { heartbeat }]) =>
       heartbeat.controllers
         .filter((each) => each.name === controller && each.kind === kind && each.mode === mode)
-        .map(({ available }) => ({ id, available })),
+        .map((each) => ({ ...each, id })),
     );
   }
 

@@ -29,6 +29,8 @@ export interface ControllerReport {
   isNamespaced?: boolean | undefined;
   /** It has loaded its sources and is not leaving, so it takes a share of the partitions. */
   available: boolean;
+  /** Of a sharded controller, the slots whose objects it holds. */
+  slots?: number[] | undefined;
   /** How many of its keys are in a loop, if any, and the first few. */
   slowed?: { count: number; keys: SlowedKey[] } | undefined;
   /** Why it is not running keys. */
