@@ -7,6 +7,7 @@ import type { History } from '../history.ts';
 import type { World } from '../world/world.ts';
 import type { AdmissionProber } from './admission.ts';
 import { combined, judgeEach, type Finding } from './finding.ts';
+import { ofType } from './runs.ts';
 
 interface Policy extends KubeObject {
   spec: { parameters: { assign: { value: string } } };
@@ -61,15 +62,26 @@ async function copies(client: Client): Promise<Finding> {
   );
 }
 
+/** A ticket that was issued had its finalizer, so it leaves only after its clean-up. */
+export function cleanUps(history: History, live: ReadonlySet<string>): Finding {
+  const births = new Map(history.changes.toReversed().map(({ answer, from }) => [answer?.uid, from]));
+  const issues = new Map(
+    ofType(history.traces, 'wrote')
+      .toReversed()
+      .map(({ ticket, at }) => [ticket, at]),
+  );
+  const refunded = new Set(ofType(history.traces, 'refunded').map(({ ticket }) => ticket));
+  // A restore takes a ticket away without asking, or the finalizer that was added just before its first issue.
+  const isLasting = (at: number | undefined): boolean => at !== undefined && !history.wasRewound(at);
+  return judgeEach(
+    [...issues.keys()].filter((uid) => !live.has(uid) && isLasting(births.get(uid)) && isLasting(issues.get(uid))),
+    (uid) => !refunded.has(uid) && `the ticket ${uid} was issued, and is gone without its clean-up`,
+  );
+}
+
 async function tickets({ client, version }: World, history: History): Promise<Finding> {
   const { items } = await client.list(Ticket);
   const receipts = (await client.list(ConfigMap, { selector: `${PURPOSE}=receipt` })).items;
-  const live = new Set(items.map(({ metadata }) => metadata.uid));
-  const uidsOf = (type: 'wrote' | 'refunded'): Set<string> =>
-    new Set(history.traces.flatMap((trace) => (trace.type === type ? trace.ticket : [])));
-  const [issued, refunded] = [uidsOf('wrote'), uidsOf('refunded')];
-  // A restore takes a ticket away, or its finalizer, without asking.
-  const births = new Map(history.changes.toReversed().map(({ answer, from }) => [answer?.uid, from]));
   return combined(
     compare(
       'the receipt',
@@ -81,10 +93,7 @@ async function tickets({ client, version }: World, history: History): Promise<Fi
       items.map(({ metadata, spec }) => [keyOf(metadata), spec.revision]),
       items.map(({ metadata, status }) => [keyOf(metadata), metadata.deletionTimestamp ?? status?.revision]),
     ),
-    judgeEach(
-      [...issued].filter((uid) => births.has(uid) && !live.has(uid) && !history.wasRewound(births.get(uid) ?? 0)),
-      (uid) => !refunded.has(uid) && `the ticket ${uid} was issued, and is gone without its clean-up`,
-    ),
+    cleanUps(history, new Set(items.map(({ metadata }) => metadata.uid))),
   );
 }
 

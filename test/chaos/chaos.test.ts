@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { cleanUps } from '../../chaos/checks/convergence.ts';
 import { atLeastOnce, oneRunAtATime } from '../../chaos/checks/runs.ts';
 import { oneSnapshot } from '../../chaos/checks/snapshots.ts';
 import { backoffHolds } from '../../chaos/checks/timers.ts';
@@ -66,6 +67,17 @@ test.for([
   history.natsLosses.push({ from: 4000, to: 5000, isWipe: true });
   history.settledAt.push(...settledAt);
   expect(atLeastOnce(history).violations.map((violation) => violation.split(' ')[0])).toEqual(missedBy);
+});
+
+test.for([
+  { name: 'before the backup of etcd', at: 1000, skipped: 1 },
+  { name: 'between the backup and its restore', at: 11_000, skipped: 0 },
+  { name: 'after the restore', at: 21_000, skipped: 1 },
+])('$skipped clean-ups are skipped for an older ticket that got its finalizer $name', ({ at, skipped }) => {
+  const history = historyOf([{ type: 'wrote', ticket: 'uid', at }], [{ answer: { uid: 'uid' } }]);
+  history.etcdRewinds.push({ from: 10_000, to: 20_000 });
+  expect(cleanUps(history, new Set()).violations).toHaveLength(skipped);
+  expect(cleanUps(history, new Set(['uid'])).violations).toEqual([]);
 });
 
 const whole = { type: 'surveyed', anchors: ANCHORS, pair: [5, 4], stoodStill: true };
