@@ -11,6 +11,7 @@ import { readTemplate } from '../libs/policy/constraints/template.ts';
 import { POINTS } from '../libs/policy/constraints/types.ts';
 import type { JsonObject } from '../libs/policy/json.ts';
 import { createLogger } from '../libs/shared/process/logger.ts';
+import { freeze } from '../sandbox/freeze.ts';
 import { notes, printFigures, rounded } from './report.ts';
 import { quantile } from './rig.ts';
 import { BROKEN_SHARE, podNumber, policiesOf } from './templates.ts';
@@ -80,7 +81,7 @@ async function compareWithBareQuery(): Promise<{ ours: number[]; bare: number[] 
 /** `opa` is stopped meanwhile, so a review that called it would time out. */
 async function timeUnmatched(): Promise<number[]> {
   const samples: number[] = [];
-  process.kill(serving.opaPid, 'SIGSTOP');
+  await freeze(serving.opaPid);
   for (let number = 0; number < MEASURED; number++) {
     const object = { ...podNumber(number), kind: 'PodTemplate' };
     samples.push(await timed(() => review(object, 0)));

@@ -1,6 +1,7 @@
 import { cpSync, renameSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { ClusterConfigMap } from '../../libs/resources/cluster-config-map.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import { ALONE } from '../cluster-config-map/helpers.ts';
 import { ConfigMap, Namespace, unique, useCluster } from '../support/cluster.ts';
 import { startInstance, type TestInstance } from '../support/instance.ts';
@@ -78,7 +79,7 @@ test('the cluster converges after the watcher is paused past its standby, and af
   const standby = instance.watcher();
   await standby.ready();
 
-  first.process.signal('SIGSTOP');
+  await freeze(first.process.pid);
   await world.change();
   await world.converges();
   expect(await activeWatcher(instance)).toBe(standby.name);
@@ -148,7 +149,7 @@ test('the cluster converges after a worker is paused past its lease, after one i
   await world.converges();
   await expect.poll(() => owners(instance)).toEqual({ [one.name]: 32, [two.name]: 32 });
 
-  one.process.signal('SIGSTOP');
+  await freeze(one.process.pid);
   await world.change();
   await world.converges();
   expect(await owners(instance)).toEqual({ [two.name]: 64 });

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { partitionOf } from '../../libs/shared/log/names.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import type { SandboxService } from '../../sandbox/services.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
@@ -71,7 +72,7 @@ test("with three workers joining and leaving, all work and no key's runs overlap
   await settlesOn(one, two);
   const three = await start();
   await settlesOn(one, two, three);
-  two.process.signal('SIGSTOP');
+  await freeze(two.process.pid);
   await settlesOn(one, three);
   two.process.signal('SIGCONT');
   await settlesOn(one, two, three);

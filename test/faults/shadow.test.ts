@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { Bucket } from '../../libs/shared/log/bucket.ts';
 import { HORIZON_KEY, type Horizon } from '../../libs/shared/log/members.ts';
 import { streamState } from '../../libs/shared/log/streams.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import { loadUserModule } from '../../services/reconcilers/user-module.ts';
 import { startShadow, WITH_READER } from '../shadow/helpers.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
@@ -67,7 +68,7 @@ test('a shadow invents no divergence when production is paused, or when retentio
   expect(await instance.cli('resume', 'count')).toMatchObject({ code: 0 });
   await isCompared('held');
 
-  shadow.child.kill('SIGSTOP');
+  await freeze(shadow.child.pid!);
   for (let value = 1; value <= 20; value++) await put(`map-${value % 3}`, value);
   const { log } = instance;
   const { lastSequence } = await streamState(log, log.names.stream('events'));

@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { freeze } from '../../sandbox/freeze.ts';
 import { join as joinAsMember } from '../shared/nats.ts';
 import { spread } from '../sharding/helpers.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
@@ -65,7 +66,7 @@ test('no change, deletion or timer is missed through a killed worker, a restart 
   await expect.poll(shares).toEqual([32, 32]);
 
   // The new log has no tombstones. Only the worker that had a slot knows what was in it, and one comes back too late.
-  sleeper.process.signal('SIGSTOP');
+  await freeze(sleeper.process.pid);
   await instance.nats.kill();
   await changeDuring('wipe');
   await instance.nats.wipe();

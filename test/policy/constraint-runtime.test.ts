@@ -7,6 +7,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { locateOpa, OPA_RELEASE } from '../../libs/policy/constraints/rego/locate.ts';
 import { POINTS, type ConstraintClient } from '../../libs/policy/constraints/types.ts';
 import { PACKAGE_ROOT } from '../../libs/shared/process/version.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import { scratch } from '../shared/http.ts';
 import { constraintOf, isRunning, linesOf, load, POD, rule, startClient, templateOf } from './constraint-helpers.ts';
 
@@ -50,7 +51,7 @@ test('opa runs only while a template needs it, in a private directory, and templ
   expect(statSync(dirname(socket)).mode & 0o777).toBe(0o700);
 
   // A stopped process answers nothing, so this review cannot have asked it.
-  process.kill(opaPid, 'SIGSTOP');
+  await freeze(opaPid);
   client.upsertConstraint(constraintOf('A', 'a', { match: { kinds: [{ kinds: ['Service'] }] } }));
   expect(await client.review({ object: POD, point: POINTS.webhook })).toEqual({ violations: [], matched: 0 });
 
@@ -113,7 +114,7 @@ test.runIf(process.platform === 'linux')(
 test('C3: an opa that hangs fails reviews at their deadline, and is replaced', async () => {
   const { client, children } = startClient();
   await load(client, { Count: COUNT });
-  process.kill(children[0]!.opaPid, 'SIGSTOP');
+  await freeze(children[0]!.opaPid);
   expect(await linesOf(client, POD, inMs(50))).toEqual(['count! timeout']);
   client.upsertData(POD);
   await client.settled();

@@ -5,6 +5,7 @@ import { getMessage, read, ReadInterruptedError, scan, type ReadOptions } from '
 import { logSettings } from '../../libs/shared/log/settings.ts';
 import { createStreams, deleteMessage, streamState } from '../../libs/shared/log/streams.ts';
 import { resolveSettings } from '../../libs/shared/process/settings.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import { startNats } from '../../sandbox/nats.ts';
 import { freePort } from '../../sandbox/ports.ts';
 import { connectTo, freshLog, LIMITS, PATIENCE, storedEvents, useSupervisor, VERSIONS } from './nats.ts';
@@ -134,7 +135,7 @@ describe.concurrent.for(VERSIONS)('on $version', async ({ oldest }) => {
     const own = await startNats(supervisor, { oldest });
     const log = await freshLog(context, own.url);
     const { failure } = await follow(log);
-    own.process.signal('SIGSTOP');
+    await freeze(own.process.pid);
     const unanswered = publish(log, 'a').catch((error: unknown) => error);
     await own.kill();
 

@@ -2,6 +2,7 @@ import { cp, rm } from 'node:fs/promises';
 import { describe, test, vi } from 'vitest';
 import { createStreams } from '../../libs/shared/log/streams.ts';
 import { whenAborted } from '../../libs/shared/process/tasks.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import { startNats } from '../../sandbox/nats.ts';
 import { connectTo, freshLog, join, LIMITS, PATIENCE, useSupervisor, VERSIONS } from './nats.ts';
 import { startRelay } from './relay.ts';
@@ -44,7 +45,7 @@ describe.concurrent.for(VERSIONS)('membership on $version', async ({ oldest }) =
 
     // As in an election, the holder's renewals are not waiting at the server when it wakes.
     relay.holdRequests();
-    nats.process.signal('SIGSTOP');
+    await freeze(nats.process.pid);
     await whenAborted(clock.first.signal);
     nats.process.signal('SIGCONT');
     expect(holder.current()).toBeUndefined();
