@@ -40,13 +40,20 @@ test('workers write the configuration with no admission pod, which adds its auth
 test("two tenants see only their own requests, and one's denial, hang, crash or garbage never touches the other", async () => {
   await store(MAPS);
   const [shop, bank] = [await install.tenant(), await install.tenant()];
-  await Promise.all([shop.guard({ timeoutSeconds: 1 }), bank.guard()]);
+  await Promise.all([shop.guard(), bank.guard()]);
   for (const [behaviour, code, message] of [
     [deny({ code: 403, message: 'not today' }), 403, 'webhook "check" of rule "policy" denied the request: not today'],
     [crash, 500, 'the connection was closed'],
     [garbage, 500, 'its reply is not JSON'],
     [hang, 500, 'it did not answer within 1s'],
   ] as const) {
+    // Only the hang gets a short timeout, which the others would have to beat.
+    if (behaviour === hang) {
+      await shop.guard({ timeoutSeconds: 1 });
+      await expect
+        .poll(async () => (await shop.tryMap(), shop.received.at(-1)?.incoming.url))
+        .toBe('/check?timeout=1s');
+    }
     shop.behaviours.check = behaviour;
     const before = shop.received.length;
     const troubled = shop.tryMap();

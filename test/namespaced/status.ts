@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { GESHER_FINALIZERS } from '../../libs/resources/namespaced-webhooks.ts';
+import { GESHER_FINALIZERS, PROXY_WEBHOOK_NAME } from '../../libs/resources/namespaced-webhooks.ts';
 import { Namespace } from '../support/cluster.ts';
 import type { Install } from './cluster-rig.ts';
 import { core, deny, ruleOf, typeOf } from './tenant.ts';
@@ -8,6 +8,10 @@ const MAPS = typeOf('maps', core(['configmaps']));
 
 export function statusTests(install: Install) {
   const { client, store, remove, read, readiness, serviceOf } = install;
+  const lastRecordedConfiguration = async () =>
+    (await install.instance.events())
+      .flatMap((event) => ('object' in event ? [event.object] : []))
+      .findLast(({ metadata }) => metadata.name === PROXY_WEBHOOK_NAME);
 
   test('a rule says why its target is refused, and follows its Service', async () => {
     await store(MAPS);
@@ -44,6 +48,10 @@ export function statusTests(install: Install) {
     await expect
       .poll(readiness(rule))
       .toBe('False NotCovered: webhook "check": rules[0] matches nothing that a NamespacedValidatingType covers');
+    // Until the log has the emptied configuration, a rule could be called ready on the strength of the one before.
+    await expect
+      .poll(lastRecordedConfiguration)
+      .toMatchObject({ webhooks: [expect.not.objectContaining({ rules: expect.anything() })] });
     await store(MAPS);
     await expect.poll(readiness(rule)).toMatch(/^True/);
     expect((await install.configuration()).webhooks?.[0]?.rules).toMatchObject([{ resources: ['configmaps'] }]);

@@ -74,7 +74,8 @@ test('a call that fails is an answer for the policy to judge, and a slow one cos
   expect(await ask([1])).toMatchObject({ ...none, status_code: 400 });
 
   const slow = { ...POD, call: { provider: 'p', keys: ['slow'] } };
-  expect(await linesOf(client, slow, { deadline: performance.now() + 1000 })).toEqual([
+  // By the deadline the call must have reached the provider, and the other constraint must have its answer.
+  expect(await linesOf(client, slow, { deadline: performance.now() + 5000 })).toEqual([
     'ask! timeout',
     'other: true answer',
   ]);

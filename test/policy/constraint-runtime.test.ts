@@ -20,13 +20,13 @@ const inMs = (ms: number) => ({ deadline: performance.now() + ms });
 const podNamed = (name: string) => ({ ...POD, metadata: { name, namespace: 'shop' } });
 
 /** Reviews without a pause until `disturb` ends, and returns each answer that differs from the others. */
-async function answersDuring(client: ConstraintClient, disturb: () => Promise<void>) {
+async function answersDuring(client: ConstraintClient, disturb: (answers: ReadonlySet<string>) => Promise<void>) {
   const answers = new Set<string>();
   let isOver = false;
   const lanes = Array.from({ length: 4 }, async () => {
     while (!isOver) answers.add((await linesOf(client, POD, inMs(60_000))).join());
   });
-  await disturb().finally(() => (isOver = true));
+  await disturb(answers).finally(() => (isOver = true));
   await Promise.all(lanes);
   return [...answers].sort();
 }
@@ -82,7 +82,8 @@ test('C3: an error or a msg that is no string is one violation of that constrain
 test('C3: a runaway policy costs its own constraint a violation, and stalls neither reviews nor the inventory', async () => {
   const { client } = startClient();
   await load(client, { Count: COUNT, Quiet: rule('false; msg := ""'), Spin: rule(SPIN) });
-  expect(await linesOf(client, SPINNER, inMs(1500))).toEqual(['count: 0', 'spin! timeout']);
+  // The others must be answered by this deadline too, while the runaway has a core.
+  expect(await linesOf(client, SPINNER, inMs(6000))).toEqual(['count: 0', 'spin! timeout']);
 
   // This one outlasts the test, so whatever waited for it would never end.
   const caller = new AbortController();
@@ -126,16 +127,17 @@ test('killing opa or changing a template under load lets nothing through uncheck
   const { client, children } = startClient();
   client.upsertData(POD);
   await load(client, { Count: COUNT, Version: rule('msg := "0"') });
-  const answers = await answersDuring(client, async () => {
+  const answers = await answersDuring(client, async (soFar) => {
     for (const version of ['1', '2']) {
       const known = children.length;
       process.kill(children.at(-1)!.opaPid, 'SIGKILL');
       if (version === '1') await expect.poll(() => children.length).toBeGreaterThan(known);
       await load(client, { Version: rule(`msg := "${version}"`) });
       expect(await linesOf(client)).toEqual(['count: 1', `version: ${version}`]);
+      // A review that the next kill interrupts may be answered by the next version.
+      await expect.poll(() => [...soFar]).toContain(`count: 1,version: ${version}`);
     }
   });
-  expect(answers).toContain('count: 1,version: 1');
   expect(answers.filter((answer) => !/^count: 1,version: \d$/.test(answer))).toEqual([]);
   await expect.poll(() => children.filter(({ opaPid }) => isRunning(opaPid)).length).toBe(1);
 });

@@ -67,6 +67,8 @@ export async function recordBusyHour(cluster: TestCluster) {
   const args = ['--controllers', EVERYTHING, '--settings', settings, '--lease', '3s'];
   const doomed = await instance.spawn('reconcilers', args, { POD_NAMESPACE: 'tricks' });
   await Promise.all([...services, doomed].map((service) => service.ready()));
+  // A worker is ready before it has written the configuration that is deleted below.
+  await ran('proxy-webhook', ({ calls }) => calls.some(({ wrote }) => wrote));
   for (const version of ['1', '2', '3']) await put('shop', 'early', {}, { version });
   await ran('expiry', ({ causes }) => causes.some((cause) => cause.type === 'event' && cause.change === 'modified'));
   await put('shop', 'early', {}, { version: 'last' });

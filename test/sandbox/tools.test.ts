@@ -138,7 +138,7 @@ describe('installing', { timeout: 60_000 }, () => {
   test('starts afresh after an install was killed', async () => {
     fakeMicromamba('3.5.0', holdUntilReleased());
     const finder = spawnFixture(supervisor, 'find-etcd');
-    await finder.waitUntilReady(() => existsSync(at('calls')));
+    await finder.waitUntilReady(() => readFileSync(at('calls'), 'utf8').endsWith('\n'));
     await finder.kill();
     writeFileSync(at('release'), '');
 

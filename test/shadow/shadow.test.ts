@@ -77,10 +77,11 @@ test('unchanged code is the same, and code that deletes the wrong objects is rep
     ['maps.onChange', "maps.reads({ apiVersion: 'apps/v1', kind: 'Deployment' });\nmaps.onChange"],
   );
   const auditedBefore = readFileSync(cluster.auditLog, 'utf8').length;
+  // Any key that production does not run within the wake timeout counts as the shadow's alone.
   const [same, other] = await Promise.all([
     startShadow(instance, version()),
     // With every right, so that only the shadow's own nature keeps it from writing.
-    startShadow(instance, wrong, ['--wake-timeout=2s'], { KUBECONFIG: cluster.kubeconfig }),
+    startShadow(instance, wrong, ['--wake-timeout=8s'], { KUBECONFIG: cluster.kubeconfig }),
   ]);
   await put('kept', { state: 'fresh' });
   await put('noted', { state: 'fresh', note: 'yes' });

@@ -73,12 +73,15 @@ describe.concurrent('a service', () => {
     });
     const metrics = async () => (await fetch(`${watcher.url}/metrics`)).text();
     await expect.poll(metrics).toMatch(/^tidelog_stream_bytes\{stream="events"\} [1-9]/m);
-    expect((await metrics()).match(/^tidelog_stream_limit_bytes.*/gm)).toEqual([
-      `tidelog_stream_limit_bytes{stream="events"} ${2 ** 30}`,
-      `tidelog_stream_limit_bytes{stream="requeues"} ${256 * 2 ** 20}`,
-      `tidelog_stream_limit_bytes{stream="results"} ${512 * 2 ** 20}`,
-      `tidelog_stream_limit_bytes{stream="violations"} ${256 * 2 ** 20}`,
-    ]);
+    // The streams are measured one after another.
+    await expect
+      .poll(async () => (await metrics()).match(/^tidelog_stream_limit_bytes.*/gm))
+      .toEqual([
+        `tidelog_stream_limit_bytes{stream="events"} ${2 ** 30}`,
+        `tidelog_stream_limit_bytes{stream="requeues"} ${256 * 2 ** 20}`,
+        `tidelog_stream_limit_bytes{stream="results"} ${512 * 2 ** 20}`,
+        `tidelog_stream_limit_bytes{stream="violations"} ${256 * 2 ** 20}`,
+      ]);
     await nats.kill();
     await expect.poll(metrics).not.toMatch(/^tidelog_stream_/m);
 

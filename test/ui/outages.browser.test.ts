@@ -9,7 +9,7 @@ const { instance, create, edit } = await useQuotas(cluster);
 const open = await useBrowser();
 const serve = () => startUi(cluster.supervisor, ['--nats-url', instance.nats.url]);
 
-test('a restart of NATS shows as disconnected, and the page then goes on without a reload', async () => {
+test('a restart of NATS shows as disconnected, and the page then goes on without a reload', async ({ signal }) => {
   await create('shop', '1');
   const page = await open(`${(await serve()).address}#/timeline?search=rendered`);
   const keys = page.locator('[role=rowheader] span:last-child');
@@ -26,6 +26,8 @@ test('a restart of NATS shows as disconnected, and the page then goes on without
   await instance.nats.start();
   await textOf(page.getByRole('status')).toBe('');
   await textOf(page.locator('pre')).toContain('limit: "1"');
+  // `edit` reads the log, on a connection that may come back later than the page's.
+  await instance.log.connected(signal);
   await edit('shop', '2');
   await textOf(page.locator('ins')).toBe(' limit: "2"');
   await page.goBack();

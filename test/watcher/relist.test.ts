@@ -131,16 +131,14 @@ test('after a 410 only the differences are emitted, and the cluster converges', 
   release();
 
   await expect.poll(copies).toEqual([kept, damaged, joining].map((namespace) => `${namespace} 2`).sort());
-  expect(watcher.lines.filter((line) => /too old.*listing again/.test(line))).toHaveLength(3);
-  expect(story(await recorded(instance.log, Namespace)).slice(namespaces)).toEqual([
-    'listing',
-    `modified ${leaving}`,
-    `added ${joining}`,
-    'complete',
-  ]);
-  expect(await recorded(instance.log)).toContainEqual(
-    expect.objectContaining({ type: 'deleted', namespace: damaged, name: team }),
-  );
+  // Each source lists again in its own time, and the copies can be right before the last has.
+  await expect.poll(() => watcher.lines.filter((line) => /too old.*listing again/.test(line))).toHaveLength(3);
+  await expect
+    .poll(async () => story(await recorded(instance.log, Namespace)).slice(namespaces))
+    .toEqual(['listing', `modified ${leaving}`, `added ${joining}`, 'complete']);
+  await expect
+    .poll(() => recorded(instance.log))
+    .toContainEqual(expect.objectContaining({ type: 'deleted', namespace: damaged, name: team }));
 });
 
 test('after etcd is restored the log follows it back, whether or not a connection broke', async (context) => {

@@ -158,8 +158,9 @@ describe.concurrent('a source', () => {
     // These are listed before the deletions that make room for them are found.
     await fill(numbered('new', 5));
     await Promise.all(numbered('old', 15).map((name) => maps.remove(name)));
+    // A list among the deletions may fit already, and leave the rest to the watch.
+    await expect.poll(() => recordedNames(instance.log, maps.source)).toEqual(numbered('new', 5));
     await instance.reaches(maps.source, 'complete');
-    expect(await recordedNames(instance.log, maps.source)).toEqual(numbered('new', 5));
   });
 
   test('goes on under a lowered limit that its objects do not fit yet', async (context) => {
