@@ -101,10 +101,16 @@ test("a controller that floods REQUEUES is refused before it is full, keeps its 
     .toContain(`"${flood.controller}" has used up its share of the 1 MiB of REQUEUES`);
   const { bytes, maxBytes } = await streamState(instance.log, instance.log.names.stream('requeues'));
   expect(bytes / maxBytes).toBeGreaterThan(0.85);
+  const problemsOf = async ({ controller }: typeof flood) =>
+    (await instance.status()).controllers.find(({ name }) => name === controller)?.problems;
+  await expect
+    .poll(() => problemsOf(flood))
+    .toEqual([expect.stringContaining(`${flood.key('flood')} is failing: its requeues could not be stored`)]);
 
   await other.put('a');
   await expect.poll(() => other.runs()).toMatchObject([{ outcome: { result: 'success' } }]);
   expect(await other.requeues()).toHaveLength(50);
+  expect(await problemsOf(other)).toEqual([]);
   const ticked = ticks;
   await expect.poll(() => ticks).toBeGreaterThan(ticked + 2);
   expect((await flood.runs('tick')).filter(({ outcome }) => outcome.result !== 'success')).toEqual([]);

@@ -113,6 +113,23 @@ describe('the requeue book', () => {
     vi.advanceTimersByTime(10_000);
     expect(woken).toEqual([5000]);
   });
+
+  test('names a failing key for as long as its retry is in memory alone', () => {
+    const { book: subject, requeue } = book();
+    const retry = (key: string, error: string) => ({ ...requeue('retry', 100, 1), key, error });
+    subject.file(1, retry('stored', 'no'));
+    subject.file(-1, requeue('timer', 100));
+    expect(subject.problem).toBeUndefined();
+    subject.file(-2, retry('a', 'first'));
+    subject.file(-3, retry('b', 'other'));
+    subject.file(-4, retry('a', 'second'));
+    subject.remove('a', [-2]);
+    expect(subject.problem).toBe('a is failing (and 1 more): second');
+    subject.remove('a', [-4]);
+    expect(subject.problem).toBe('b is failing: other');
+    subject.forget((key) => key === 'b');
+    expect(subject.problem).toBeUndefined();
+  });
 });
 
 test('retries wait 5 ms, doubling to 30 s, and 2 minutes after 30 failures', () => {

@@ -157,9 +157,9 @@ export class HostedController {
   }
 
   get #problem(): string | undefined {
-    const { ownership } = this.#current ?? {};
-    if (ownership instanceof Replica) return this.inputs.problem ?? ownership.problem;
-    return ownership?.mismatch ?? this.inputs.problem;
+    const { ownership, shift } = this.#current ?? {};
+    const mismatch = ownership instanceof Replica ? undefined : ownership?.mismatch;
+    return mismatch ?? this.inputs.problem ?? shift?.problem;
   }
 
   async #store(requeue: Requeue): Promise<unknown> {

@@ -21,13 +21,6 @@ export class Replica {
     return this.settled ? PARTITIONS : 0;
   }
 
-  /** Its retries are not in the log, so this is how its failing keys reach `tidelog status`. */
-  get problem(): string | undefined {
-    const [first, ...others] = this.#shift.failures;
-    const more = others.length > 0 ? ` (and ${others.length} more)` : '';
-    return first && `${first.key} is failing${more}: ${first.error}`;
-  }
-
   /** Returns once the process is stopping and the runs in progress have ended. */
   async run(signal: AbortSignal): Promise<void> {
     await this.#shift.take(ALL);

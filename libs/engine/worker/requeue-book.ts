@@ -37,6 +37,8 @@ export class RequeueBook {
     string,
     { entries: Map<number, Filed>; next: number; alarm?: NodeJS.Timeout | undefined }
   >();
+  /** By key. Each heartbeat asks for these, so they are not searched for among the timers. */
+  readonly #unstoredFailures = new Map<string, Filed>();
   #heapBytes = 0;
 
   constructor(onDue: (requeue: Requeue) => void) {
@@ -52,6 +54,16 @@ export class RequeueBook {
     return all.flatMap((requeues) => requeues.findLast(isFailure) ?? []);
   }
 
+  /** Names a failing key whose retry is not in the log, where `tidelog status` finds the others. */
+  get problem(): string | undefined {
+    const [first] = this.#unstoredFailures.values();
+    const others = this.#unstoredFailures.size - 1;
+    return (
+      first && `${first.requeue.key} is failing${others > 0 ? ` (and ${others} more)` : ''}: ${first.requeue.error}`
+    );
+  }
+
+  /** A requeue that is not in the log has a negative sequence. */
   file(sequence: number, requeue: Requeue): void {
     const page = this.#pages.get(requeue.key) ?? { entries: new Map<number, Filed>(), next: Infinity };
     this.#pages.set(requeue.key, page);
@@ -59,6 +71,7 @@ export class RequeueBook {
     const entry = { sequence, requeue, spent: false };
     page.entries.set(sequence, entry);
     this.#heapBytes += heapBytesOf(requeue);
+    if (sequence < 0 && isFailure(requeue)) this.#unstoredFailures.set(requeue.key, entry);
     // Thousands of runs may each ask for one key, so the others on its page are not looked at.
     if (dueAtOf(entry) <= Date.now()) this.#spend(entry);
     else if (dueAtOf(entry) < page.next) this.#setAlarm(requeue.key, dueAtOf(entry));
@@ -99,6 +112,7 @@ export class RequeueBook {
     for (const sequence of sequences) {
       const entry = entries?.get(sequence);
       if (entry) this.#heapBytes -= heapBytesOf(entry.requeue);
+      if (entry === this.#unstoredFailures.get(key)) this.#unstoredFailures.delete(key);
       entries?.delete(sequence);
     }
     this.#ring(key);
@@ -110,6 +124,7 @@ export class RequeueBook {
       clearTimeout(alarm);
       for (const { requeue } of entries.values()) this.#heapBytes -= heapBytesOf(requeue);
       this.#pages.delete(key);
+      this.#unstoredFailures.delete(key);
     }
   }
 

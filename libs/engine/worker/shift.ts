@@ -104,6 +104,10 @@ export class Shift {
     return this.#requeues.book.failures;
   }
 
+  get problem(): string | undefined {
+    return this.#requeues.book.problem;
+  }
+
   get requeueHeapBytes(): number {
     return this.#requeues.book.heapBytes;
   }
