@@ -29,7 +29,15 @@ describe('a folder', () => {
     const folder = scratch({ onTestFinished });
     const lines: string[] = [];
     const logger = createLogger('debug', {}, { write: (line) => lines.push(line) });
-    const source = new PolledSource({ store: new DirectoryStore(folder.directory), isTrusted, pollMs: 5, logger });
+    const files = new DirectoryStore(folder.directory);
+    const changes: (() => unknown)[] = [];
+    const read = () => {
+      for (const change of changes.splice(0)) change();
+      return files.read();
+    };
+    const source = new PolledSource({ store: { description: files.description, read }, isTrusted, pollMs: 5, logger });
+    /** The files are read on other threads, so a read that overlaps a change can find some old, some new and some empty. */
+    const betweenReads = (change: () => unknown) => void changes.push(change);
     const stop = new AbortController();
     const running = source.run(stop.signal);
     onTestFinished(() => (stop.abort(), running));
@@ -38,7 +46,7 @@ describe('a folder', () => {
       folder.write(`${under}/tls.crt`, cert);
       folder.write(`${under}/tls.key`, key);
     };
-    return { directory: folder.directory, write: folder.write.bind(folder), source, lines, put };
+    return { directory: folder.directory, write: folder.write.bind(folder), source, lines, put, betweenReads };
   }
 
   test('is awaited file by file, and needs no ca.crt', async () => {
@@ -53,23 +61,25 @@ describe('a folder', () => {
   });
 
   test('reads the same with a byte order mark, CRLF and comments, and keeps a chain', async () => {
-    const { source, put } = serve();
+    const { source, put, betweenReads } = serve();
     const saved = (text: string) => `\ufeff${text}# saved by hand\n`.replaceAll('\n', '\r\n');
-    put({ cert: saved(first.cert + first.ca), key: saved(first.key), ca: saved(first.ca) });
+    betweenReads(() => put({ cert: saved(first.cert + first.ca), key: saved(first.key), ca: saved(first.ca) }));
     await expect.poll(() => source.current).toEqual({ cert: first.cert + first.ca, key: first.key });
     expect(source.caBundle).toBe(first.ca);
   });
 
   test("follows the kubelet's swap of links, and notifies only on a change", async () => {
-    const { source, put, directory } = serve();
+    const { source, put, directory, betweenReads } = serve();
     const project = (version: string, files: typeof first) => {
       mkdirSync(join(directory, version));
       put(files, version);
       symlinkSync(version, join(directory, '..data_tmp'));
       renameSync(join(directory, '..data_tmp'), join(directory, '..data'));
     };
-    project('..one', first);
-    for (const file of ['ca.crt', 'tls.crt', 'tls.key']) symlinkSync(`..data/${file}`, join(directory, file));
+    betweenReads(() => {
+      project('..one', first);
+      for (const file of ['ca.crt', 'tls.crt', 'tls.key']) symlinkSync(`..data/${file}`, join(directory, file));
+    });
     await expect.poll(() => source.current?.cert).toBe(first.cert);
     const { current, changed } = source;
     const { version } = changed;
@@ -91,10 +101,10 @@ describe('a folder', () => {
     ['tls.key', 'no whole, unencrypted private key', first.key.slice(0, 150)],
     ['ca.crt', 'ca.crt holds a certificate that is cut short', first.ca.slice(0, 200)],
   ] as const)('keeps the old pair when %s is bad: %s', async ([file, reason, content]) => {
-    const { source, put, write, lines } = serve();
-    put(first);
+    const { source, put, write, lines, betweenReads } = serve();
+    betweenReads(() => put(first));
     await expect.poll(() => source.current?.cert).toBe(first.cert);
-    write(file, content);
+    betweenReads(() => write(file, content));
     await expect.poll(() => source.check).toMatchObject({ ok: true, detail: expect.stringContaining(reason) });
     expect(source).toMatchObject({ current: { cert: first.cert, key: first.key }, caBundle: first.ca });
     expect(lines.filter((line) => line.includes(reason))).toHaveLength(1);
@@ -113,10 +123,10 @@ describe('a folder', () => {
 
   test('announces a new authority at once, and serves under it only when it is trusted', async () => {
     let trusted = false;
-    const { source, put } = serve(() => trusted);
-    put(first);
+    const { source, put, betweenReads } = serve(() => trusted);
+    betweenReads(() => put(first));
     await expect.poll(() => source.current?.cert).toBe(first.cert);
-    put(second);
+    betweenReads(() => put(second));
     await expect.poll(() => source.caBundle).toBe(second.ca + first.ca);
     expect(source.current?.cert).toBe(first.cert);
     trusted = true;

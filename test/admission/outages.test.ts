@@ -159,7 +159,8 @@ test("stopping a pod under load fails none of the API server's requests", async 
   const startPod = async () => {
     const port = await freePort();
     const args = [`--listen=127.0.0.1:${port}`, `--cert-dir=${certDir}`, `--webhook-url=${service.url}`];
-    const strict = ['--mutate-failure-policy=Fail', '--mutate-timeout=20s', '--shutdown-delay=1s'];
+    // The pod must leave the Service within the delay, while the load has the cores.
+    const strict = ['--mutate-failure-policy=Fail', '--mutate-timeout=20s', '--shutdown-delay=5s'];
     const started = await instance.spawn('admission', [...args, ...strict]);
     await started.ready();
     const answered = async () => {

@@ -216,7 +216,7 @@ describe('remove handlers', () => {
     );
     await expect.poll(() => finalizersOf(scene.key('live'))).toEqual([`tidelog.dev/${scene.controller}.clean`]);
     await expect.poll(() => scene.runs('dying')).toHaveLength(2);
-    expect(new Set(seen)).toEqual(new Set(['cleaned dying', 'saw live']));
+    await expect.poll(() => new Set(seen)).toEqual(new Set(['cleaned dying', 'saw live']));
   });
 
   test('succeed when the object was replaced while they ran, and leave its successor alone', async () => {

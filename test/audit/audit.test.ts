@@ -219,6 +219,8 @@ test("C8: a Secret's values reach neither the stream, a log, a status, an Event 
 test('of two pods one audits, and the other takes over when it stops', async () => {
   const second = instance.audit({ ...FLAGS, auditInterval: '1', auditFromCache: 'true' });
   await second.ready();
+  // A pod is ready before it asks for the lease.
+  await expect.poll(() => logOf(second, 'standing by')).not.toEqual([]);
   await constrain('maps', ['ConfigMap', 'Service']);
   await expect.poll(() => statusOf('maps')).toMatchObject({ totalViolations: 25 });
   expect([logOf(second, 'standing by').length, logOf(second, 'audited').length]).toEqual([1, 0]);

@@ -1,8 +1,10 @@
+import { vi } from 'vitest';
 import { createProgram } from '../../cli/program.ts';
 import { Terminal } from '../../cli/terminal.ts';
 import { PauseStore } from '../../libs/resources/pause-store.ts';
 import type { PauseScope } from '../../libs/shared/log/pauses.ts';
 import { forEachLimited } from '../../libs/shared/process/tasks.ts';
+import { PATIENCE } from '../shared/nats.ts';
 import { ConfigMap, type TestCluster } from '../support/cluster.ts';
 import type { TestInstance } from '../support/instance.ts';
 
@@ -38,7 +40,10 @@ export async function countMaps({ client }: TestCluster, namespace: string) {
   return (await client.list(ConfigMap, { namespace })).items.length;
 }
 
-export async function grant({ client }: TestCluster, user: string, name: string, rule: typeof ON_MAPS) {
+type Rule = typeof ON_MAPS & { resourceNames?: string[] };
+
+/** Resolves once the API server acts on it. Its authorizer reads roles and bindings from a cache. */
+export async function grant({ client, transport }: TestCluster, user: string, name: string, rule: Rule) {
   const apiVersion = 'rbac.authorization.k8s.io/v1';
   const metadata = { name: `${user}-${name}` };
   const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', ...metadata };
@@ -50,6 +55,17 @@ export async function grant({ client }: TestCluster, user: string, name: string,
     roleRef,
     subjects: [{ kind: 'User', name: user }],
   });
+  const [[group], [resource], [verb]] = [rule.apiGroups, rule.resources, rule.verbs];
+  const resourceAttributes = { group, resource, verb, name: rule.resourceNames?.[0] };
+  const isAllowed = async () => {
+    const { status } = await transport.json<{ status: { allowed: boolean } }>({
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/subjectaccessreviews',
+      body: JSON.stringify({ spec: { user, resourceAttributes } }),
+    });
+    return status.allowed;
+  };
+  await vi.waitUntil(isAllowed, PATIENCE);
 }
 
 export const ON_MAPS = { apiGroups: [''], resources: ['configmaps'], verbs: ['*'] };

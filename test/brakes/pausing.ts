@@ -172,10 +172,12 @@ export function testPausing(instance: TestInstance) {
     );
     await Promise.all([scene.put('timer'), scene.put('retry')]);
     await expect.poll(() => Object.values(times).every(({ length }) => length > 0)).toBe(true);
-    const until = Date.now() + 1500;
-    await pause({ controller }, new Date(until).toISOString());
+    // The pause gets its end only once it is heard, since a worker says nothing of one that has already expired.
+    await pause({ controller });
     await heard(worker, controller);
     const pausedAt = Date.now();
+    const until = pausedAt + 1500;
+    await pause({ controller }, new Date(until).toISOString());
     await expect.poll(() => Object.values(times).every((each) => each.some((at) => at >= until))).toBe(true);
     expect(Object.values(times).flatMap((each) => each.filter((at) => at > pausedAt && at < until))).toEqual([]);
   });

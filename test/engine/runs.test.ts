@@ -75,7 +75,7 @@ describe('a run', () => {
     await expect
       .poll(async () => (await scene.runs('stuck')).map(({ outcome }) => outcome.result))
       .toEqual(['timeout', 'success']);
-    expect(await scene.runs('fine')).toHaveLength(1);
+    await expect.poll(() => scene.runs('fine')).toHaveLength(1);
     const [run] = hung as [Run];
     expect(run.signal.aborted).toBe(true);
     await expect(run.client.create(scene.named('late'))).rejects.toThrow('timed out after 300ms');

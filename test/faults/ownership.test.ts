@@ -126,13 +126,13 @@ test('timers outlive their worker, a stray rejection is survived, and a blocked 
   // The timer is for a key with no object, in the partition of the key that sets it, so its owner is the one killed.
   const candidates = Array.from({ length: 2000 }, (_, index) => `${namespace}/phantom-${index}`);
   const timerFor = candidates.find((key) => partitionOf(key) === partitionOf(`${namespace}/setter`));
-  const dueAt = Date.now() + 4000;
-  await put('setter', { timerFor, dueAt: String(dueAt) });
-  const { worker: setter } = await workerOf('setter');
+  const timerMs = 4000;
+  await put('setter', { timerFor, timerMs: String(timerMs) });
+  const { run: setting, worker: setter } = await workerOf('setter');
   await setter.process.kill();
   await cluster.client.delete({ ...ConfigMap, metadata: { namespace, name: 'setter' } });
   const fired = () => traces('no object').filter(({ key }) => key === timerFor);
   await expect.poll(fired).not.toEqual([]);
-  expect(fired()[0]?.at).toBeGreaterThanOrEqual(dueAt);
+  expect(fired()[0]?.at).toBeGreaterThanOrEqual((setting?.startedAt ?? NaN) + timerMs);
   await expect.poll(() => instance.runs({ key: timerFor })).toMatchObject([{ causes: [{ reason: 'timer' }] }]);
 });

@@ -17,11 +17,8 @@ export default function add(manager: Manager) {
   );
   maps.onChange('work', async (key, map, run) => {
     if (!map) return trace('no object', key);
-    const { timerFor, dueAt, blocks, strays } = map.data ?? {};
-    if (timerFor) {
-      if (Number(dueAt) > run.now()) run.enqueueAfter(timerFor, Number(dueAt) - run.now());
-      return;
-    }
+    const { timerFor, timerMs, blocks, strays } = map.data ?? {};
+    if (timerFor) return run.enqueueAfter(timerFor, Number(timerMs));
     if (strays) run.signal.addEventListener('abort', () => run.enqueue('too late'));
     if (strays) return void delay(1).then(() => Promise.reject(new Error('nobody awaited this')));
     if (blocks === worker) {
