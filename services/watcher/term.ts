@@ -88,12 +88,15 @@ export class Term {
       if (!lastWanted.has(sourceId(source))) lastWanted.set(sourceId(source), performance.now());
       start(source);
     }
+    let wanted = new Map<string, Source>();
     for (;;) {
       const seen = this.#tenure.changes.version;
       const now = performance.now();
+      // What was wanted at the last look stayed so until this change, so its linger begins no earlier.
+      for (const id of wanted.keys()) lastWanted.set(id, now);
       const asked = [...this.#tenure.members().values()].flatMap(({ heartbeat }) => heartbeat.sources);
-      for (const source of [...settings.record, ...asked]) {
-        const id = sourceId(source);
+      wanted = new Map([...settings.record, ...asked].map((source) => [sourceId(source), source]));
+      for (const [id, source] of wanted) {
         lastWanted.set(id, now);
         if (!this.#recordings.has(id)) start(source);
       }

@@ -46,7 +46,7 @@ describe.concurrent('a source', () => {
     const leftAt = performance.now();
     await member.leave();
     await expect.poll(told).toContain('stopped');
-    expect(performance.now() - leftAt).toBeGreaterThan(500);
+    expect(performance.now() - leftAt).toBeGreaterThan(1000);
     expect((await instance.status()).sources).toMatchObject([{ id: 'v1/LimitRange', state: 'complete' }]);
 
     await maps.remove('a');
