@@ -1,5 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createLogger } from '../../libs/shared/process/logger.ts';
@@ -66,6 +68,22 @@ describe('a folder', () => {
     betweenReads(() => put({ cert: saved(first.cert + first.ca), key: saved(first.key), ca: saved(first.ca) }));
     await expect.poll(() => source.current).toEqual({ cert: first.cert + first.ca, key: first.key });
     expect(source.caBundle).toBe(first.ca);
+  });
+
+  test('never pairs a new certificate with the authority from before the swap', async () => {
+    const folder = scratch({ onTestFinished });
+    const authority = join(folder.directory, 'ca.crt');
+    folder.write('tls.crt', second.cert);
+    folder.write('tls.key', second.key);
+    folder.write('next', second.ca);
+    // Opening a pipe waits for its reader, so the swap comes after the store has opened the old file.
+    execFileSync('mkfifo', [authority]);
+    const offer = new DirectoryStore(folder.directory).read();
+    const old = await open(authority, 'w');
+    renameSync(join(folder.directory, 'next'), authority);
+    await old.writeFile(first.ca);
+    await old.close();
+    expect(await offer).toMatchObject({ serving: { cert: second.cert }, anchors: [second.ca] });
   });
 
   test("follows the kubelet's swap of links, and notifies only on a change", async () => {

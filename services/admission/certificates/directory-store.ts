@@ -2,6 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import { certificatesIn, hasBrokenCertificate, isKeyOf } from './pem.ts';
 import type { CertificateStore, Offer } from './polled-source.ts';
@@ -44,7 +45,7 @@ export class DirectoryStore implements CertificateStore {
   }
 
   async read(): Promise<Offer> {
-    const [cert, key, ca = ''] = await Promise.all(['tls.crt', 'tls.key', 'ca.crt'].map((file) => this.#text(file)));
+    const [cert, key, ca = ''] = await this.#textsOfOneMoment();
     if (cert === undefined && key === undefined) throw new UserError('both are missing');
     if (cert === undefined) throw new UserError('tls.crt is missing');
     if (key === undefined) throw new UserError('tls.key is missing');
@@ -56,6 +57,15 @@ export class DirectoryStore implements CertificateStore {
     if (Date.now() < Date.parse(validFrom)) throw new UserError(`tls.crt is not valid before ${validFrom}`);
     if (Date.now() >= Date.parse(validTo)) throw new UserError(`tls.crt expired on ${validTo}`);
     return offer;
+  }
+
+  /** A swap in the middle of a read could pair a new certificate with the old authority, which is trusted already. */
+  async #textsOfOneMoment(): Promise<(string | undefined)[]> {
+    for (let before; ;) {
+      const texts = await Promise.all(['tls.crt', 'tls.key', 'ca.crt'].map((file) => this.#text(file)));
+      if (isDeepStrictEqual(texts, before)) return texts;
+      before = texts;
+    }
   }
 
   async #text(file: string): Promise<string | undefined> {
