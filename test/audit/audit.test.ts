@@ -120,6 +120,14 @@ beforeAll(async () => {
   const idle = instance.audit({ auditInterval: '0' });
   await Promise.all([...services, idle].map((service) => service.ready()));
   await vi.waitFor(() => constrain('maps', ['ConfigMap', 'Secret']), PATIENCE);
+  // An audit knows only the log, which calls the kind absent until the watcher next looks for its CRD.
+  await vi.waitFor(
+    async () =>
+      expect((await instance.status()).sources).toContainEqual(
+        expect.objectContaining({ id: `${Owned.apiVersion}/Owned`, state: 'complete', objects: 1 }),
+      ),
+    PATIENCE,
+  );
   await idle.stop();
   expect(await entriesOf(instance.log)).toEqual([]);
   first = instance.audit({ ...FLAGS, emitAuditEvents: 'true' });
