@@ -58,13 +58,13 @@ export async function furnish(client: Client): Promise<void> {
     ...several('belt', 'default', BELTS),
     ...several('doomed', 'default', DOOMED),
     labelMutator(STANDING_MUTATOR, 'yes'),
-    TEMPLATE,
   ];
   await forEachLimited(objects, 16, (object) => client.create(object));
 }
 
-/** Its kind is there only once the services have made it from the template. */
+/** For when the services run: they make its kind from the template, which a build without a sweep must see arrive. */
 export async function addConstraint(client: Client): Promise<void> {
+  await client.create(TEMPLATE);
   const spec = { enforcementAction: 'dryrun', match: { kinds: [{ apiGroups: [''], kinds: ['Namespace'] }] } };
   const store = (): Promise<boolean> =>
     client.apply({ ...WebTier, metadata: { name: CONSTRAINT }, spec }).then(Boolean);

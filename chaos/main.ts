@@ -83,8 +83,13 @@ async function tryCheckers(mechanisms: Mechanism[], seed: number): Promise<boole
       sabotage.edits,
       SABOTAGE_PATIENCE_MS,
     );
+    if (!verdict) {
+      out.line(`Without ${mechanism}, the run `, styled('red', 'ENDED BEFORE ANY CHECK'));
+      haveAllNoticed = false;
+      continue;
+    }
     for (const promise of sabotage.breaks) {
-      const hasNoticed = (verdict?.[promise].violations.length ?? 0) > 0;
+      const hasNoticed = verdict[promise].violations.length > 0;
       out.line(
         `Without ${mechanism}, the checker of "${promise}" `,
         hasNoticed ? 'fails, as it should' : styled('red', 'NOTICED NOTHING'),
