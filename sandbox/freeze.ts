@@ -14,12 +14,7 @@ export async function freeze(pid: number): Promise<void> {
   const signal = AbortSignal.timeout(PATIENCE_MS);
   for (;;) {
     const { stdout } = await promisify(execFile)('ps', [...EACH_THREAD, '-o', 'stat=', '-p', String(pid)], { signal });
-    if (
-      stdout
-        .trim()
-        .split(/\s+/)
-        .every((state) => state.startsWith('T'))
-    )
-      return;
+    const states = stdout.trim().split(/\s+/);
+    if (states.every((state) => state.startsWith('T'))) return;
   }
 }
