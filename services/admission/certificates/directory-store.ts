@@ -37,7 +37,7 @@ function offerOf(certText: string, keyText: string, caText: string): Offer {
 export class DirectoryStore implements CertificateStore {
   readonly description: string;
   readonly #directory: string;
-  #last: { texts: string; offer: Offer } | undefined;
+  #last: { texts: (string | undefined)[]; offer: Offer } | undefined;
 
   constructor(directory: string) {
     this.#directory = directory;
@@ -45,12 +45,12 @@ export class DirectoryStore implements CertificateStore {
   }
 
   async read(): Promise<Offer> {
-    const [cert, key, ca = ''] = await this.#textsOfOneMoment();
+    const texts = await this.#textsOfOneMoment();
+    const [cert, key, ca = ''] = texts;
     if (cert === undefined && key === undefined) throw new UserError('both are missing');
     if (cert === undefined) throw new UserError('tls.crt is missing');
     if (key === undefined) throw new UserError('tls.key is missing');
 
-    const texts = JSON.stringify([cert, key, ca]);
     if (this.#last?.texts !== texts) this.#last = { texts, offer: offerOf(cert, key, ca) };
     const { offer } = this.#last;
     const { validFrom, validTo } = new X509Certificate(offer.serving.cert);
@@ -59,11 +59,14 @@ export class DirectoryStore implements CertificateStore {
     return offer;
   }
 
-  /** A swap in the middle of a read could pair a new certificate with the old authority, which is trusted already. */
+  /**
+   * Reads until two reads agree, and gives `#last`'s own array if nothing has changed. A swap in the middle of a read
+   * could pair a new certificate with the old authority, which is trusted already.
+   */
   async #textsOfOneMoment(): Promise<(string | undefined)[]> {
-    for (let before; ;) {
+    for (let before = this.#last?.texts; ;) {
       const texts = await Promise.all(['tls.crt', 'tls.key', 'ca.crt'].map((file) => this.#text(file)));
-      if (isDeepStrictEqual(texts, before)) return texts;
+      if (before && isDeepStrictEqual(texts, before)) return before;
       before = texts;
     }
   }
