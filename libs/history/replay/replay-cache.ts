@@ -6,11 +6,14 @@ import { keyOf, type ObjectName, type StoredObject } from '../../shared/kube/obj
 import { asRecorded, isProjected } from '../../shared/kube/projection.ts';
 import { compileSelector } from '../../shared/kube/selectors.ts';
 import { TOMBSTONE_LIFE_MS, type SourceEvent } from '../../shared/records/events.ts';
-import { millisecondsOf } from '../../shared/records/format.ts';
+import { millisecondsOf, type Position } from '../../shared/records/format.ts';
 import { sourceId, type Source } from '../../shared/records/sources.ts';
 import type { Extent, RecordedEvent } from '../archive/archive.ts';
 
 const MESSAGES_BETWEEN_CLEANINGS = 10_000;
+/** No backup of NATS is taken and restored in less time. */
+const MIN_RESTORE_MS = 500;
+const MAX_SILENCES = 10_000;
 
 /** One source as a worker's cache would hold it. It is fed by a recorded source: itself, or its whole kind. */
 export class Track {
@@ -73,6 +76,9 @@ export class ReplayCache {
   readonly #tracks = new Map<string, Track[]>();
   readonly #wanted = new WeakMap<Source, Track | undefined>();
   #applied = 0;
+  #lastMs = 0;
+  /** The first message after each recent silence that could hide a restore. */
+  readonly #afterSilences: { sequence: number; timeMs: number }[] = [];
 
   constructor(extent: Extent) {
     this.extent = extent;
@@ -91,9 +97,24 @@ export class ReplayCache {
     return undefined;
   }
 
+  /**
+   * A restored log issues its lost sequences again, and a run that read the lost ones may store its record afterwards. Its
+   * position is then older than a message at or before it. Ask once the cache has reached the position.
+   */
+  wasUndoneByRestore({ sequence, time }: Position): boolean {
+    const before = this.#afterSilences.findLast((each) => each.sequence <= sequence);
+    return before !== undefined && before.timeMs > millisecondsOf(time);
+  }
+
   apply(message: RecordedEvent): [Track, StoreChange[]][] {
+    const timeMs = millisecondsOf(message.time);
+    // The server's clock may also step back, which must not make the later positions look undone.
+    if (Math.abs(timeMs - this.#lastMs) >= MIN_RESTORE_MS)
+      this.#afterSilences.push({ sequence: message.sequence, timeMs });
+    this.#lastMs = timeMs;
     if (++this.#applied % MESSAGES_BETWEEN_CLEANINGS === 0) {
-      const beforeMs = millisecondsOf(message.time) - TOMBSTONE_LIFE_MS;
+      this.#afterSilences.splice(0, this.#afterSilences.length - MAX_SILENCES);
+      const beforeMs = timeMs - TOMBSTONE_LIFE_MS;
       for (const { store } of [...this.#tracks.values()].flat()) store.forgetTombstones(message.sequence, beforeMs);
     }
     return (this.#tracks.get(message.source) ?? []).map((track) => [track, track.apply(message)]);

@@ -31,6 +31,11 @@ const WINDOW = 500;
 /** How many records are set aside before they are worth another pass over the events. */
 const MAX_PASSED_BY = 10_000;
 
+export const UNDONE_BY_RESTORE: NotReplayable = notReplayable(
+  'unknown-state',
+  'it read messages that a restore of NATS has since taken back',
+);
+
 function beforeHorizon({ horizon }: Extent): NotReplayable {
   return notReplayable('before-horizon', `it read the state from before ${describePosition(horizon)}`);
 }
@@ -169,6 +174,7 @@ class Pass {
       cache.apply(this.#next.value);
       this.#next = await this.#events.next();
     }
+    if (cache.wasUndoneByRestore(record.snapshot)) return UNDONE_BY_RESTORE;
     for (const { source } of controller.definition.inputs.values())
       if ((cache.trackOf(source)?.changedAt ?? 0) > sequence) return undefined;
     const prepare = (edits?: readonly Change[]): PreparedRun =>

@@ -12,7 +12,7 @@ import { restarting, scoped, sleep, unlessAborted } from '../../shared/process/t
 import { openLiveArchive } from '../archive/live-archive.ts';
 import type { OfflineCode } from '../replay/offline-code.ts';
 import type { Prepare } from '../replay/prepared-run.ts';
-import { jobFor, judgeRun } from '../replay/replay-runs.ts';
+import { jobFor, judgeRun, UNDONE_BY_RESTORE } from '../replay/replay-runs.ts';
 import { STATE_DROPPED, type Verdict } from '../replay/verdict.ts';
 import type { Findings } from './findings.ts';
 import { LiveState, StaleStateError } from './live-state.ts';
@@ -250,6 +250,7 @@ export class Shadow {
     if (this.#isClosed) return STATE_DROPPED;
     const job = await jobFor(record, code, state.extent);
     if (!job || !('record' in job)) return job;
+    if (state.cache.wasUndoneByRestore(record.snapshot)) return UNDONE_BY_RESTORE;
     return (edits) => state.prepare(code, job.controller, record.key, sequence, edits);
   }
 

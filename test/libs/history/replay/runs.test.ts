@@ -68,6 +68,21 @@ describe('the state that a run reads', () => {
     });
   });
 
+  test('is unknown if a restore of NATS took its messages back, and gave their sequences to others', async () => {
+    const history = new MadeUpHistory();
+    history.put('a/x', { from: 'the backup' });
+    const backup = history.sequence;
+    history.put('a/x', { from: 'after the restore' });
+    history.put('a/x', { from: 'after the restore' });
+    const saw = (from) => ({ requeues: [{ controller: 'test', key: from, delayMs: 0 }] });
+    history.ran('a/x', saw('the backup'), backup);
+    const lost = { ...history.records[0].snapshot, sequence: history.sequence };
+    history.ran('a/x', { ...saw('before the restore'), snapshot: lost });
+    history.ran('a/x', saw('after the restore'));
+    const words = await wordsOf(history, (_key, map, run) => run.enqueue(map.data.from));
+    expect(words).toEqual(['same', 'unknown-state', 'same']);
+  });
+
   test.for<[string, (run: Run) => unknown, string, string]>([
     ['its own object', () => {}, 'same', 'same'],
     ['the object', ({ cache }) => cache.find(ConfigMap, 'b/lost'), 'forgotten', 'narrowed'],
