@@ -25,7 +25,7 @@ export interface ObjectHistory extends KindName {
 }
 
 export function changeOf(version: Version, extent: Extent): Change {
-  const { source: _source, managers: _managers, owners: _owners, changes, ...rest } = version;
+  const { source: _source, managers: _managers, owners: _owners, facts: _facts, changes, ...rest } = version;
   const plain = changes.map(({ path, before, after }) => ({ path, before, after }));
   return { ...rest, changes: plain, note: describeBreak(version, extent) };
 }

@@ -2,7 +2,7 @@ import { contentOf } from '../../engine/fields/content.ts';
 import type { FieldChange, Step } from '../../engine/fields/field-diff.ts';
 import { changesAt } from '../../engine/fields/field-path.ts';
 import { latestWriters, ownersOf, writersBetween, type Manager } from '../../engine/fields/managers.ts';
-import type { KindName, StoredObject } from '../../shared/kube/objects.ts';
+import type { KindName, OwnerReference, StoredObject } from '../../shared/kube/objects.ts';
 import { isProjected, leftOutBy } from '../../shared/kube/projection.ts';
 import { isSecretKind } from '../../shared/kube/redaction.ts';
 import type { SourceState } from '../../shared/records/events.ts';
@@ -10,6 +10,7 @@ import { millisecondsOf } from '../../shared/records/format.ts';
 import { describeSource, isSelective, type Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import type { Archive, Extent, RecordedEvent } from './archive.ts';
+import { factsOf, type Facts } from './facts.ts';
 import { describePosition } from './points.ts';
 
 /**
@@ -42,7 +43,8 @@ export interface Version extends KindName {
   managers: Manager[];
   /** If `managers` is empty: the managers that had owned the fields that changed. */
   formerManagers: Manager[];
-  owners: (KindName & { name: string; uid: string })[];
+  owners: OwnerReference[];
+  facts: Facts;
 }
 
 export interface SourceStatus {
@@ -182,6 +184,7 @@ export class Versions {
         managers,
         formerManagers,
         owners,
+        facts: factsOf(previous, object, changes),
       });
       previous = object;
     }

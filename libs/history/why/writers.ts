@@ -148,7 +148,7 @@ function mayBeOurs({ managers, missingBefore }: Version): boolean {
 }
 
 /** Who wrote a version, given the runs that may have, in the order they were stored. */
-function attribute(version: Version, runs: RunRecord[], extent: Extent): Attribution {
+export function attribute(version: Version, runs: RunRecord[], extent: Extent): Attribution {
   const writes = runs.flatMap((record) =>
     record.calls.filter((call) => made(call, record, version, extent)).map((call) => ({ record, call })),
   );
