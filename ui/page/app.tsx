@@ -1,11 +1,12 @@
 import { useQuery } from '@tanstack/react-query';
-import { useEffect, useRef, type ReactNode } from 'react';
+import { useEffect, useLayoutEffect, useRef, type ReactNode } from 'react';
 import { ask, ConnectionContext, LOADING_POLL_MS, RefusedError, rememberToken } from './api.ts';
 import { Header } from './header.tsx';
 import { ObjectView } from './object/object-view.tsx';
 import { OverviewView } from './overview/overview-view.tsx';
+import { useKeptScroll } from './parts/place.ts';
 import { Boundary, Empty, Loading, Title } from './parts/states.tsx';
-import { hrefOf, useRoute, type Route } from './route.ts';
+import { hrefOf, hrefWith, useRoute, type Route } from './route.ts';
 import { RunView } from './run/run-view.tsx';
 import { TimelineView } from './timeline/timeline-view.tsx';
 import { TokenForm } from './token-form.tsx';
@@ -13,12 +14,27 @@ import { WhyView } from './why-view.tsx';
 
 const POLL_MS = 1000;
 
-function viewOf({ view, params }: Route): ReactNode {
-  const { id, kind, key } = params;
+// The browser would scroll before the answers that fill the page are there.
+history.scrollRestoration = 'manual';
+
+function Mistake({ name, advice }: NonNullable<Route['mistake']>): ReactNode {
+  return (
+    <>
+      <Title text="This link is not understood" />
+      <p className="note bad" role="alert">
+        "{name}": {advice} <a href={hrefWith({ [name]: undefined })}>Open the link without it</a>
+      </p>
+    </>
+  );
+}
+
+function viewOf({ view, params, mistake }: Route): ReactNode {
+  const { id, kind, key, at = params.time } = params;
+  if (mistake) return <Mistake {...mistake} />;
   if (view === 'overview') return <OverviewView params={params} />;
   if (view === 'timeline') return <TimelineView params={params} />;
   if (view === 'object' && kind && key) return <ObjectView kind={kind} objectKey={key} params={params} />;
-  if (view === 'why' && (id || (kind && key))) return <WhyView params={params} />;
+  if (view === 'why' && (id || (kind && key))) return <WhyView params={{ ...params, at }} />;
   if (view === 'run' && id) return <RunView id={id} />;
   return (
     <>
@@ -51,12 +67,13 @@ export function App(): ReactNode {
   const { view, params } = route;
   const page = view === 'timeline' ? view : JSON.stringify([view, params.id, params.kind, params.key]);
   const firstPage = useRef(page);
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (page === firstPage.current) return;
     firstPage.current = '';
     main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [page]);
+  useKeptScroll('page', () => document.documentElement);
 
   if (error instanceof RefusedError && error.status === 401) return <TokenForm />;
   const isLive = state?.origin.type === 'live';

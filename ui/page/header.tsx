@@ -2,7 +2,7 @@ import { useLayoutEffect, useState, type ReactNode } from 'react';
 import type { Connection } from './api.ts';
 import { Badge } from './parts/badge.tsx';
 import { Choice, CopyButton } from './parts/controls.tsx';
-import { hrefOf } from './route.ts';
+import { hrefOf, permalink } from './route.ts';
 import { counted } from './words.ts';
 
 const STORED_THEME = 'theme';
@@ -67,7 +67,7 @@ export function Header(props: Props): ReactNode {
           ))}
         </nav>
         {connection && <OriginLabel connection={connection} />}
-        <CopyButton label="Copy link" text={() => `${location.origin}/${location.hash}`} />
+        <CopyButton label="Copy link" text={permalink} />
         <ThemeChoice />
       </div>
       <div role="status">{notice && <p className={`banner ${tone}`}>{notice}</p>}</div>

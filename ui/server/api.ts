@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import type { Span } from '../../libs/history/timeline/marks.ts';
+import { spanOfRange } from '../../libs/history/timeline/range.ts';
+import { findRow, namespaceOf } from '../../libs/history/timeline/row-names.ts';
 import { pageOfRows, type RowPage } from '../../libs/history/timeline/rows.ts';
-import { parseTime } from '../../libs/history/archive/points.ts';
+import { parsePoint, parseTime } from '../../libs/history/archive/points.ts';
 import { explain } from '../../libs/history/why/explain.ts';
 import { graphOfChange, graphOfRun, type Graph } from '../../libs/history/why/graph.ts';
-import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
+import type { StoredObject } from '../../libs/shared/kube/objects.ts';
 import type { Outcome } from '../../libs/shared/records/results.ts';
-import { messageOf } from '../../libs/shared/process/errors.ts';
+import { messageOf, UserError } from '../../libs/shared/process/errors.ts';
 import type { HistorySource, Origin } from './history-source.ts';
 import {
   activityOfObject,
@@ -48,19 +50,20 @@ export interface Answers {
 export type Api = { [Name in keyof Answers]: (query: object) => Answers[Name] | Promise<Answers[Name]> };
 
 const OUTCOMES = ['success', 'conflict', 'error', 'terminal', 'timeout', 'aborted'] as const;
-const MIN_SPAN_MS = 10;
 
 const name = z.string().min(1);
 const whole = (least: number, most = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
   z.coerce.number().int().min(least).max(most);
-const time = z.string().transform((text, context) => {
-  try {
-    return parseTime(text);
-  } catch (error) {
-    context.addIssue(messageOf(error));
-    return z.NEVER;
-  }
-});
+const parsed = <T>(parse: (text: string) => T): z.ZodType<T> =>
+  z.string().transform((text, context) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+      return z.NEVER;
+    }
+  });
+const time = parsed(parseTime);
 const address = z.object({ kind: name, key: name, at: whole(0).optional() });
 const runId = z.object({ id: z.string().regex(/^[\w-]+$/, 'Give the id of a run, or its first characters.') });
 const rowQuery = z.object({
@@ -84,7 +87,7 @@ function outcomesOf(outcome: Outcome['result'] | 'failed' | undefined): Outcome[
 function stateOf({ origin, reader }: HistorySource): State {
   const { marks, problem, isLoaded, span } = reader;
   const { rows, versionCount, runs, kinds, controllers } = marks;
-  const namespaces = [...new Set(rows.map(({ key }) => splitKey(key).namespace ?? ''))].filter(Boolean).sort();
+  const namespaces = [...new Set(rows.map((row) => namespaceOf(row) ?? ''))].filter(Boolean).sort();
   const counts = { objects: rows.length, versions: versionCount, runs: runs.length, unreadable: marks.unreadableCount };
   return { origin, problem, isLoaded, span, counts, kinds, namespaces, controllers };
 }
@@ -95,13 +98,13 @@ export function createApi(source: HistorySource, replayer: Replayer): Api {
     state: () => stateOf(source),
     overview: (query) => readOverview(source, z.object({ since: time.default(0) }).parse(query).since),
     timeline(query) {
-      const { since = 0, until, outcome, ...rest } = rowQuery.parse(query);
-      const { span, marks } = reader;
-      const toMs = until ?? span.toMs;
-      // A window that follows the present has no use for the time before history began.
-      const fromMs = until === undefined || since === 0 ? Math.max(since, span.fromMs) : since;
-      const window = { fromMs: Math.min(fromMs, toMs - MIN_SPAN_MS), toMs };
-      return pageOfRows(marks, { ...rest, ...window, outcomes: outcomesOf(outcome) });
+      const { since, until, outcome, ...rest } = rowQuery.parse(query);
+      const { span, marks, isLoaded } = reader;
+      if ((since ?? 0) > (until ?? Infinity)) throw new UserError('The range ends before it begins.');
+      if (isLoaded && rest.kind !== undefined && marks.kindsNamed(rest.kind).length === 0) {
+        throw new UserError(`History has no kind called "${rest.kind}".`);
+      }
+      return pageOfRows(marks, { ...rest, ...spanOfRange(span, since, until), outcomes: outcomesOf(outcome) });
     },
     versions(query) {
       const object = address.parse(query);
@@ -111,15 +114,18 @@ export function createApi(source: HistorySource, replayer: Replayer): Api {
       const { key, at } = z.object({ key: name, at: whole(1) }).parse(query);
       return { object: await source.read((archive) => readVersion(archive, key, at)) };
     },
-    activity: (query) => activityOfObject(reader.marks, address.parse(query)),
+    activity(query) {
+      const object = address.parse(query);
+      return activityOfObject(reader.marks, findRow(reader.marks, typedObject(object)) ?? object);
+    },
     why(query) {
       if ('id' in query) {
         const { id } = runId.parse(query);
         return source.read(async (archive) => graphOfRun(archive, await locateRun(archive, reader.marks, id)));
       }
-      const object = address.parse(query);
-      const at = object.at === undefined ? undefined : { sequence: object.at };
-      return source.read(async (archive) => graphOfChange(await explain(archive, typedObject(object), { at })));
+      const { at, ...object } = address.extend({ at: parsed(parsePoint).optional() }).parse(query);
+      const typed = typedObject({ ...object, at: at && 'sequence' in at ? at.sequence : undefined });
+      return source.read(async (archive) => graphOfChange(await explain(archive, typed, { at })));
     },
     async run(query) {
       const { id } = runId.parse(query);

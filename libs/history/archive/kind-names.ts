@@ -1,4 +1,10 @@
-import { groupOf, type KindName } from '../../shared/kube/objects.ts';
+import { groupKindOf, groupOf, type KindName } from '../../shared/kube/objects.ts';
+import { UserError } from '../../shared/process/errors.ts';
+
+/** A kind as the log knows it. */
+export interface NamedKind extends KindName {
+  readonly aliases?: readonly string[] | undefined;
+}
 
 const SHORT_NAMES: Record<string, string> = {
   ccm: 'clusterconfigmap',
@@ -32,15 +38,25 @@ const SHORT_NAMES: Record<string, string> = {
 
 /**
  * Whether `typed` names the kind as it would for kubectl: `cm`, `configmaps`, `Deployment.apps`. The log is read
- * without a cluster to ask, so plurals are the regular ones and short names those of the built-in kinds.
+ * without a cluster to ask, so any other than a regular plural or a built-in short name is among the kind's aliases.
  */
-export function namesKind(typed: string, { apiVersion, kind }: KindName): boolean {
+export function namesKind(typed: string, { apiVersion, kind, aliases = [] }: NamedKind): boolean {
   const [name = '', ...qualifiers] = typed.toLowerCase().split('.');
   const singular = kind.toLowerCase();
-  const spellings = [singular, `${singular}s`, `${singular}es`, singular.replace(/y$/, 'ies')];
+  const spellings = [singular, `${singular}s`, `${singular}es`, singular.replace(/y$/, 'ies'), ...aliases];
   if (!spellings.includes(name) && SHORT_NAMES[name] !== singular) return false;
   const group = groupOf(apiVersion);
   const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
   const qualifier = qualifiers.join('.');
   return qualifier === '' || [group, `${version}.${group}`].some((full) => `${full}.`.startsWith(`${qualifier}.`));
+}
+
+/** Only sources have aliases. This spells one out, so that it names the kind of an object or of a call too. */
+export function withoutAlias(typed: string, sources: NamedKind[]): string {
+  const named = sources.filter((source) => namesKind(typed, source));
+  const [first] = named;
+  if (!first || named.some(({ apiVersion, kind }) => namesKind(typed, { apiVersion, kind }))) return typed;
+  const kinds = [...new Set(named.map(groupKindOf))];
+  if (kinds.length > 1) throw new UserError(`"${typed}" could be ${kinds.join(' or ')}. Give its group too.`);
+  return groupKindOf(first);
 }

@@ -4,6 +4,7 @@ import { isProjected } from '../../shared/kube/projection.ts';
 import { isSelective, type Source } from '../../shared/records/sources.ts';
 import { truncate } from '../../shared/process/errors.ts';
 import { keysWrittenBy } from '../archive/calls.ts';
+import { namesKind } from '../archive/kind-names.ts';
 import { controllerAndKey } from '../why/links.ts';
 
 const MAX_ERROR_LENGTH = 300;
@@ -46,7 +47,7 @@ export class Marks {
   /** Records of runs that are damaged, or of a later format. */
   unreadableCount = 0;
   firstRunMs: number = Infinity;
-  readonly #sources = new Map<string, { kind: string; rank: number }>();
+  readonly #sources = new Map<string, { kind: string; rank: number; source: Source }>();
   readonly #rows = new Map<string, Map<string, Row>>();
   readonly #inOrder: Row[] = [];
   #sortedCount = 0;
@@ -79,6 +80,16 @@ export class Marks {
     return this.#lastRuns;
   }
 
+  /** The kinds, recorded or only written, that `typed` names as on the command line. A core kind is before its namesakes. */
+  kindsNamed(typed: string): string[] {
+    const recorded = [...this.#sources.values()].filter(({ source }) => namesKind(typed, source));
+    const written = [...this.#rows.keys()].filter((each) => {
+      const [kind = '', ...group] = each.split('.');
+      return namesKind(typed, { apiVersion: `${group.join('.')}/`, kind });
+    });
+    return [...new Set([...recorded.map(({ kind }) => kind), ...written])].sort(compare);
+  }
+
   row(kind: string, key: string): Row | undefined {
     return this.#rows.get(kind)?.get(key);
   }
@@ -95,7 +106,7 @@ export class Marks {
 
   setSource(id: string, source: Source, isStopped: boolean): void {
     const rank = (isStopped ? 0 : 4) + (isProjected(source) ? 0 : 2) + (isSelective(source) ? 0 : 1);
-    this.#sources.set(id, { kind: groupKindOf(source), rank });
+    this.#sources.set(id, { kind: groupKindOf(source), rank, source });
   }
 
   addVersion(source: string, key: string, mark: VersionMark): void {

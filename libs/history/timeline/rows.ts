@@ -2,12 +2,9 @@ import type { Outcome } from '../../shared/records/results.ts';
 import { ERRORS } from '../archive/code-versions.ts';
 import { binOf, countIn, countRun, zeros, type Bins, type RunCounts } from './activity.ts';
 import type { Marks, Row, RunMark, VersionMark } from './marks.ts';
+import { nameTest, type RowNames } from './row-names.ts';
 
-export interface RowQuery extends Bins {
-  /** Words that must all be in the kind or the key. With any, objects that did not change in the span are found too. */
-  search?: string | undefined;
-  kind?: string | undefined;
-  namespace?: string | undefined;
+export interface RowQuery extends Bins, RowNames {
   /** `controller` and `outcomes` choose runs, and the objects that have such a run in the span. */
   controller?: string | undefined;
   outcomes?: Outcome['result'][] | undefined;
@@ -75,18 +72,10 @@ function livesOf(versions: VersionMark[], { fromMs, toMs, bins }: Bins): DrawnRo
   return lives;
 }
 
-function nameTest({ search = '', kind, namespace }: RowQuery): (row: Row) => boolean {
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  return (row) =>
-    row.kind === (kind ?? row.kind) &&
-    (namespace === undefined || row.key.startsWith(`${namespace}/`)) &&
-    words.every((word) => `${row.kind}/${row.key}`.toLowerCase().includes(word));
-}
-
 /** A stretch of the rows of a timeline, with no more marks in each than there is room to draw. */
 export function pageOfRows(marks: Marks, query: RowQuery): RowPage {
   const { fromMs, toMs, bins, search, controller, outcomes, order, offset, limit } = query;
-  const isNamed = nameTest(query);
+  const isNamed = nameTest(marks, query);
   const isChosen = (run: RunMark): boolean =>
     run.controller === (controller ?? run.controller) && (outcomes?.includes(run.result) ?? true);
   const counts = { versions: zeros(query), runs: zeros(query), errors: zeros(query) };

@@ -1,4 +1,4 @@
-import { useEffect, useRef, type ReactNode } from 'react';
+import { useRef, type ReactNode } from 'react';
 import { useConnection } from '../api.ts';
 import { Choice, useKeys } from '../parts/controls.tsx';
 import { change, type Route } from '../route.ts';
@@ -23,10 +23,6 @@ export function Filters({ params }: Pick<Route, 'params'>): ReactNode {
   const { kinds, namespaces, controllers } = useConnection();
   const search = useRef<HTMLInputElement>(null);
   useKeys({ '/': () => search.current?.select() });
-  // The route changes a moment after each letter, so it must not be written back to a field that is being typed in.
-  useEffect(() => {
-    if (search.current && search.current !== document.activeElement) search.current.value = params.search ?? '';
-  }, [params.search]);
   const filter = (name: string, label: string, choices: Record<string, string> | Map<string, string>): ReactNode => (
     <Choice label={label} value={params[name]} choices={choices} onChoose={(value) => change({ [name]: value })} />
   );
@@ -38,7 +34,7 @@ export function Filters({ params }: Pick<Route, 'params'>): ReactNode {
         aria-label="Search objects"
         aria-keyshortcuts="/"
         placeholder="Search objects  ( / )"
-        defaultValue={params.search}
+        value={params.search ?? ''}
         onChange={({ target }) => change({ search: target.value }, 'replace')}
       />
       {filter('kind', 'Kind', anyOr('Any kind', kinds))}
