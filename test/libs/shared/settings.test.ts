@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { flagOf, resolveSettings, variableOf, type SettingTable } from '../../../libs/shared/process/settings.ts';
@@ -7,13 +7,11 @@ import { reconcilerSettings } from '../../../services/reconcilers/settings.ts';
 import { watcherMetrics } from '../../../services/watcher/metrics.ts';
 import { aggregatorSettings } from '../../../services/status-aggregator/settings.ts';
 import { watcherSettings } from '../../../services/watcher/settings.ts';
+import { tidelog } from '../../support/cli.ts';
 
 const resolve = (flags: Record<string, string>, environment = {}) =>
   resolveSettings(watcherSettings, flags, environment);
-const manual = ['docs/reference/settings.md', 'docs/reference/commands.md', 'docs/operate/webhook-certificates.md']
-  .filter((file) => existsSync(file))
-  .map((file) => readFileSync(file, 'utf8'))
-  .join('');
+const manual = readFileSync('docs/reference/settings.md', 'utf8');
 
 test('a flag wins over its variable, and that over the default, unless it is empty', () => {
   const environment = { TIDELOG_LEASE: '9s', TIDELOG_SOURCE_LINGER: '1h30m\n', TIDELOG_RETENTION: '', POD_NAME: 'pod' };
@@ -68,17 +66,18 @@ test.for(['http://user:hunter2@host', 'nats://user:hunter2%@host', 'nats://user:
   },
 );
 
-test('the manual has a row for every setting of the services, with its variable and default', () => {
-  const settings: SettingTable = {
-    ...watcherSettings,
-    ...reconcilerSettings,
-    ...aggregatorSettings,
-    ...admissionSettings,
-  };
+test.for<[string, SettingTable]>([
+  ['watcher', watcherSettings],
+  ['reconcilers', reconcilerSettings],
+  ['status-aggregator', aggregatorSettings],
+  ['admission', admissionSettings],
+])('the help of %s has an entry for every setting, with its variable and default', async ([service, settings]) => {
+  const { stdout } = await tidelog([service, '--help']);
+  const entries = stdout.split(/^(?= {2}-)/m).map((entry) => entry.replaceAll(/\s+/g, ' '));
   const undocumented = Object.entries(settings).filter(([name, setting]) => {
-    const facts = [flagOf(name), variableOf(name, setting), ...(setting.default?.split(',') ?? [])].filter(Boolean);
-    const rows = manual.split('\n').map((line) => line.replaceAll(/(?<=\w),(?=\w)/g, '`, `'));
-    return !rows.some((row) => facts.every((fact) => row.includes(`\`${fact}\``)));
+    const entry = entries.find((each) => each.startsWith(` ${flagOf(name)} `));
+    const facts = [setting.help, variableOf(name, setting), setting.default];
+    return !facts.every((fact) => !fact || entry?.includes(fact));
   });
   expect(undocumented.map(([name]) => flagOf(name))).toEqual([]);
 });

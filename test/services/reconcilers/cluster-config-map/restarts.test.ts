@@ -16,9 +16,9 @@ const cluster = await useCluster({
 });
 const { client } = cluster;
 
-// The services have the permissions that the manual lists, and no others.
-const manual = readFileSync(new URL('../../../../docs/reference/cluster-config-map.md', import.meta.url), 'utf8');
-await cluster.kubectl(['apply', '-f', '-'], /## Permissions.*?```yaml\n(.*?)```/s.exec(manual)?.[1]);
+// The services have the permissions that the manual links to, and no others.
+const roles = readFileSync(new URL('../../../../examples/cluster-config-map/roles.yaml', import.meta.url), 'utf8');
+await cluster.kubectl(['apply', '-f', '-'], roles);
 for (const user of ['watcher', 'reconcilers'])
   await cluster.kubectl(['create', 'clusterrolebinding', user, `--clusterrole=tidelog-${user}`, `--user=${user}`]);
 
