@@ -112,7 +112,10 @@ export async function restarting(signal: AbortSignal, logger: Logger, message: s
   }
 }
 
-/** Calls `action` for each item, at most `limit` at a time. The first failure stops new calls and is the result. */
+/**
+ * Calls `action` for each item, at most `limit` at a time. The first failure stops new calls,
+ * and is thrown once the others have ended.
+ */
 export async function forEachLimited<T>(
   items: Iterable<T>,
   limit: number,

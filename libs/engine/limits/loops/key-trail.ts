@@ -35,8 +35,12 @@ interface Followed extends Pick<Subject, 'source' | 'key'> {
 
 const FIGHT_ROUNDS = 20;
 const LONE_ROUNDS = 50;
+/** One round of a fight is forgiven this often, so that a rare repair never adds up to a fight. */
 const FORGIVEN_EVERY_MS = 15_000;
-/** How many writes a real change may take, however often one comes. */
+/**
+ * How many writes a real change may take, however often one comes. A real change is one to another object, or to a field
+ * outside `status` that this key does not write.
+ */
 const WRITES_PER_CHANGE = 3;
 const MAX_OBJECTS = 8;
 const MAX_ECHOES = 32;
