@@ -15,12 +15,15 @@ import {
 const MIB = 2 ** 20;
 const DAY_MS = 86_400_000;
 
+/** A comma ends an item of the list, so `&` joins the terms of a field selector. */
 function recordedKind(text: string): Source {
-  const slash = text.lastIndexOf('/');
+  const [, apiVersion = '', kind = '', fields] = /^([^:]*)\/([^:/]*)(?::(.+))?$/.exec(text) ?? [];
   try {
-    return sourceOf({ apiVersion: text.slice(0, Math.max(0, slash)), kind: text.slice(slash + 1) });
+    return sourceOf({ apiVersion, kind }, { fieldSelector: fields?.replaceAll('&', ',') });
   } catch {
-    throw new UserError('Write each kind after its API version, such as v1/Pod or apps/v1/Deployment.');
+    throw new UserError(
+      'Write each kind after its API version, such as v1/Pod or apps/v1/Deployment. A field selector may follow, as in v1/Event:type=Warning.',
+    );
   }
 }
 
@@ -33,7 +36,7 @@ export const watcherSettings = {
     value: 'kinds',
     default: '',
     repeatable: true,
-    help: 'kinds to record although no controller asks for them, such as apps/v1/Deployment',
+    help: 'kinds to record although no controller asks for them, such as apps/v1/Deployment or v1/Event:type=Warning',
     parse: listOf(recordedKind),
   },
   retention: {

@@ -5,6 +5,7 @@ import type { Gap } from '../../shared/records/gaps.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
 import type { Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
+import type { UnparsedEvent, UnparsedQuery } from './unparsed.ts';
 
 export type { Gap };
 
@@ -43,6 +44,8 @@ export interface EventQuery {
   sources?: string[] | undefined;
   /** Only the messages of this object, and no markers. */
   key?: string | undefined;
+  /** A hint that only this namespace's objects are wanted, or with `''` those that have none. Others may come too. */
+  namespace?: string | undefined;
   /** A hint that only `state` markers are wanted. Other messages may come too. */
   statesOnly?: boolean | undefined;
   /** The first and the last sequence wanted. */
@@ -72,6 +75,8 @@ export interface Archive {
   readonly extent: Extent;
   /** In the order of the log. */
   events(query?: EventQuery): AsyncIterable<RecordedEvent>;
+  /** The same in pages, for a reader that can pass over most messages. */
+  unparsed(query: UnparsedQuery): AsyncIterable<UnparsedEvent[]>;
   /** In the order they were stored, which is about the order they ended, and not that of their snapshots. */
   runs(query?: RunQuery): AsyncIterable<RunRecord>;
   /** The runs that were stored in a span of the log's own time, if the archive can go straight to them. */

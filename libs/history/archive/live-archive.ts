@@ -10,7 +10,7 @@ import {
   type SourceEvent,
 } from '../../shared/records/events.ts';
 import { millisecondsOf, type Position } from '../../shared/records/format.ts';
-import { token } from '../../shared/nats/names.ts';
+import { partitionOf, token } from '../../shared/nats/names.ts';
 import { pages } from '../../shared/nats/pages.ts';
 import { getMessage, type LogMessage } from '../../shared/nats/reader.ts';
 import { decodeRunMentioning, writerFilters, type RunRecord } from '../../shared/records/results.ts';
@@ -27,6 +27,8 @@ import {
   type RecordedEvent,
   type RunQuery,
 } from './archive.ts';
+import { filtersOf, type UnparsedEvent, type UnparsedQuery } from './unparsed.ts';
+import { unparsedMessages } from './unparsed-messages.ts';
 
 /** A run's start is by its worker's clock, and the time of its record by that of NATS. */
 const CLOCK_SKEW_MS = 300_000;
@@ -55,10 +57,11 @@ class LiveArchive implements Archive {
   }
 
   async *events(query: EventQuery = {}): AsyncGenerator<RecordedEvent> {
-    const { sources, key, statesOnly, from = 1, through = Infinity } = query;
+    const { sources, key, namespace, statesOnly, from = 1, through = Infinity } = query;
     const { names } = this.#log;
+    const within = namespace === undefined ? [] : [partitionOf(namespace), token(namespace)];
     const filters = [...new Set(sources?.map(token) ?? ['*'])].map((source) =>
-      key === undefined ? names.subject('events', source, '>') : objectSubject(names, source, splitKey(key)),
+      key === undefined ? names.subject('events', source, ...within, '>') : objectSubject(names, source, splitKey(key)),
     );
     for await (const page of this.#exactPages(
       statesOnly && !sources ? [stateMarkerFilter(names)] : filters,
@@ -72,6 +75,12 @@ class LiveArchive implements Archive {
         yield { source, sequence: message.sequence, time: message.time, event: decodeEvent<SourceEvent>(message) };
       }
     }
+  }
+
+  async *unparsed(query: UnparsedQuery): AsyncGenerator<UnparsedEvent[]> {
+    const [from, through] = [Math.max(1, query.from), Math.min(query.through, this.extent.end.sequence)];
+    const convert = unparsedMessages(this.#sourceIds);
+    for await (const page of this.#exactPages(filtersOf(this.#log.names, query), from, through)) yield convert(page);
   }
 
   async *runs(query: RunQuery = {}): AsyncGenerator<RunRecord> {

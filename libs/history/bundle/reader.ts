@@ -17,6 +17,7 @@ import {
   type RecordedEvent,
   type RunQuery,
 } from '../archive/archive.ts';
+import type { UnparsedEvent, UnparsedQuery } from '../archive/unparsed.ts';
 import { fileProblem, readAt } from './files.ts';
 import {
   allowedText,
@@ -32,10 +33,12 @@ import {
   type Block,
   type Manifest,
 } from './format.ts';
+import { unparsedLines } from './unparsed-lines.ts';
 
 const unpack = promisify(gunzip);
 const HASHED_AT_ONCE = 2 ** 20;
 const NEWLINE = 10;
+const BLOCKS_AHEAD = 4;
 
 interface LineRules {
   exactPaths?: RegExp;
@@ -184,6 +187,23 @@ export class Bundle implements Archive {
         if (sequence < from || sources?.includes(source) === false) continue;
         if (key === undefined || key === keyOfEvent(event)) yield { source, sequence, time, event };
       }
+    }
+  }
+
+  async *unparsed({ from, through }: UnparsedQuery): AsyncGenerator<UnparsedEvent[]> {
+    const convert = unparsedLines({
+      line: (line) => this.#file.parse<RecordedEvent>(line, eventSchema, EVENT_RULES),
+      event: (json) => this.#file.parse(json, eventSchema.shape.event, { ...EVENT_RULES, exactPaths: /^object$/ }),
+    });
+    const blocks = this.#within('events', from, through);
+    // Other threads unpack the next blocks while the caller works on this one.
+    const ahead: Promise<Iterable<Buffer>>[] = [];
+    while (blocks.length + ahead.length > 0) {
+      for (const block of blocks.splice(0, BLOCKS_AHEAD - ahead.length)) {
+        ahead.push(this.#lines(block, ''));
+        ahead.at(-1)?.catch(() => {});
+      }
+      yield convert((await ahead.shift()) ?? []).filter(({ sequence }) => sequence >= from && sequence <= through);
     }
   }
 
