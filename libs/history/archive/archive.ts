@@ -1,7 +1,8 @@
-import { keyOf } from '../../shared/kube/objects.ts';
+import { keyOf, type KindName } from '../../shared/kube/objects.ts';
 import type { SourceEvent } from '../../shared/records/events.ts';
 import type { Position } from '../../shared/records/format.ts';
 import type { Gap } from '../../shared/records/gaps.ts';
+import type { WitnessedRequest } from '../../shared/records/requests.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
 import type { Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
@@ -44,8 +45,6 @@ export interface EventQuery {
   sources?: string[] | undefined;
   /** Only the messages of this object, and no markers. */
   key?: string | undefined;
-  /** A hint that only this namespace's objects are wanted, or with `''` those that have none. Others may come too. */
-  namespace?: string | undefined;
   /** A hint that only `state` markers are wanted. Other messages may come too. */
   statesOnly?: boolean | undefined;
   /** The first and the last sequence wanted. */
@@ -70,6 +69,30 @@ export function startedWithin(
   return startedAt >= sinceMs && startedAt <= untilMs;
 }
 
+export interface RecordedRequest extends WitnessedRequest {
+  timeMs: number;
+  /** When NATS stored it. For one that had to wait for NATS, its own time. */
+  storedAt: number;
+}
+
+export interface RequestQuery {
+  /** At any version. */
+  kind?: KindName | undefined;
+  key?: string | undefined;
+  /** `''` for the objects that have none. */
+  namespace?: string | undefined;
+  /** Bounds on `storedAt`. */
+  sinceMs?: number | undefined;
+  untilMs?: number | undefined;
+}
+
+export interface RequestCoverage {
+  /** `off` if there is no request at all, and `left-out` in a bundle without users. */
+  state: 'kept' | 'off' | 'left-out';
+  /** Requests up to this time may have been dropped, for lack of room or by age. */
+  droppedThroughMs: number;
+}
+
 /** History, in a live NATS or in a bundle. Its reads are streams, and hold no more than a few messages at a time. */
 export interface Archive {
   readonly extent: Extent;
@@ -83,6 +106,9 @@ export interface Archive {
   runsStored?(fromMs: number, beforeMs: number, mentioning: string): AsyncIterable<RunRecord>;
   /** Every run that wrote an object, and perhaps others, as they were stored, if the archive has an index of them. */
   runsWriting?(uid: string): Promise<RunRecord[]>;
+  /** What the witness recorded, in pages, ordered by `storedAt`. Tidelog's own denials are among them. */
+  requests?(query?: RequestQuery): AsyncIterable<RecordedRequest[]>;
+  requestCoverage?(): Promise<RequestCoverage>;
   /** The sequence that the log had reached at the end of that millisecond, from the horizon's to the end's. */
   sequenceAt(timeMs: number): Promise<number>;
 }

@@ -10,7 +10,7 @@ import {
   type SourceEvent,
 } from '../../shared/records/events.ts';
 import { millisecondsOf, type Position } from '../../shared/records/format.ts';
-import { partitionOf, token } from '../../shared/nats/names.ts';
+import { token } from '../../shared/nats/names.ts';
 import { pages } from '../../shared/nats/pages.ts';
 import { getMessage, type LogMessage } from '../../shared/nats/reader.ts';
 import { decodeRunMentioning, writerFilters, type RunRecord } from '../../shared/records/results.ts';
@@ -18,6 +18,7 @@ import { sourceId } from '../../shared/records/sources.ts';
 import { gapsSince, readLosses } from '../../shared/records/losses.ts';
 import { streamState, type StreamState } from '../../shared/nats/streams.ts';
 import { discontinuityOf } from '../../shared/nats/continuity.ts';
+import { liveCoverage, liveRequests } from '../witness/live-requests.ts';
 import {
   HistoryMovedError,
   startedWithin,
@@ -25,6 +26,9 @@ import {
   type EventQuery,
   type Extent,
   type RecordedEvent,
+  type RecordedRequest,
+  type RequestCoverage,
+  type RequestQuery,
   type RunQuery,
 } from './archive.ts';
 import { filtersOf, type UnparsedEvent, type UnparsedQuery } from './unparsed.ts';
@@ -57,11 +61,10 @@ class LiveArchive implements Archive {
   }
 
   async *events(query: EventQuery = {}): AsyncGenerator<RecordedEvent> {
-    const { sources, key, namespace, statesOnly, from = 1, through = Infinity } = query;
+    const { sources, key, statesOnly, from = 1, through = Infinity } = query;
     const { names } = this.#log;
-    const within = namespace === undefined ? [] : [partitionOf(namespace), token(namespace)];
     const filters = [...new Set(sources?.map(token) ?? ['*'])].map((source) =>
-      key === undefined ? names.subject('events', source, ...within, '>') : objectSubject(names, source, splitKey(key)),
+      key === undefined ? names.subject('events', source, '>') : objectSubject(names, source, splitKey(key)),
     );
     for await (const page of this.#exactPages(
       statesOnly && !sources ? [stateMarkerFilter(names)] : filters,
@@ -119,6 +122,14 @@ class LiveArchive implements Archive {
     };
     await Promise.all(writerFilters(this.#log.names, uid).map(read));
     return found.sort((a, b) => a.sequence - b.sequence).map(({ run }) => run);
+  }
+
+  requests(query: RequestQuery = {}): AsyncGenerator<RecordedRequest[]> {
+    return liveRequests(this.#log, query);
+  }
+
+  requestCoverage(): Promise<RequestCoverage> {
+    return liveCoverage(this.#log);
   }
 
   async sequenceAt(timeMs: number): Promise<number> {

@@ -3,7 +3,7 @@ import type { LogConnection } from '../nats/connection.ts';
 import { millisecondsOf } from './format.ts';
 import { getMessage } from '../nats/reader.ts';
 import type { StreamState } from '../nats/streams.ts';
-import type { ViolationSource } from './violations.ts';
+import type { SharingSource } from './violations.ts';
 
 /** Records up to this place in VIOLATIONS may have been dropped because the stream was full. */
 export interface Dropped {
@@ -22,7 +22,7 @@ function keyOf(source: string): string {
   return `violations.dropped.${source}`;
 }
 
-/** How far NATS itself has dropped the records of both sources, if the stream is full. */
+/** How far NATS itself has dropped the records of all sources, if the stream is full. */
 export async function overflowOf(log: LogConnection, state: StreamState): Promise<Dropped | undefined> {
   const { bytes, maxBytes, firstSequence } = state;
   if (firstSequence <= 1 || bytes < maxBytes * OVERFLOWING) return undefined;
@@ -43,7 +43,7 @@ export async function noteDropped(log: LogConnection, id: string, source: string
 }
 
 /** How far the watcher has trimmed a source's records. */
-export async function droppedOf(log: LogConnection, id: string, source: ViolationSource): Promise<Dropped | undefined> {
+export async function droppedOf(log: LogConnection, id: string, source: SharingSource): Promise<Dropped | undefined> {
   const value = (await new Bucket(log).get<StoredDropped>(keyOf(source)))?.value;
   return value?.log === id ? value : undefined;
 }
@@ -57,7 +57,7 @@ export interface HistoryStart {
 export async function historyStartOf(
   log: LogConnection,
   state: StreamState,
-  source: ViolationSource,
+  source: SharingSource,
 ): Promise<HistoryStart> {
   const { id, createdAt, now, maxAgeMs } = state;
   const drops = await Promise.all([droppedOf(log, id, source), overflowOf(log, state)]);

@@ -8,6 +8,10 @@ import type { LogNames } from '../nats/names.ts';
 export const VIOLATION_SOURCES = ['audit', 'admission'] as const;
 export type ViolationSource = (typeof VIOLATION_SOURCES)[number];
 
+/** Those who share the stream. The witness's records are requests, which no reader of violations sees. */
+export const SHARING_SOURCES = [...VIOLATION_SOURCES, 'witness'] as const;
+export type SharingSource = (typeof SHARING_SOURCES)[number];
+
 type Texts = Readonly<Record<string, string>>;
 
 /** One result of one constraint for one object. */
