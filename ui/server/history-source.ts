@@ -5,6 +5,7 @@ import { ArchiveMarks } from '../../libs/history/timeline/archive-marks.ts';
 import { LiveMarks } from '../../libs/history/timeline/live-marks.ts';
 import type { MarkReader } from '../../libs/history/timeline/marks.ts';
 import type { LogConnection } from '../../libs/shared/nats/connection.ts';
+import { LiveHealth } from './live-health.ts';
 
 const MAX_ATTEMPTS = 5;
 
@@ -18,6 +19,7 @@ export interface HistorySource {
   reader: MarkReader;
   /** Undefined for a bundle. */
   log?: LogConnection;
+  health?: LiveHealth;
   read<T>(use: (archive: Archive) => Promise<T>): Promise<T>;
 }
 
@@ -26,6 +28,7 @@ export function liveSource(log: LogConnection): HistorySource {
     origin: { type: 'live', instance: log.names.instance, address: log.address },
     reader: new LiveMarks(log),
     log,
+    health: new LiveHealth(log),
     async read(use) {
       for (let attempt = 1; ; attempt++) {
         log.link.throwIfAborted();

@@ -1,15 +1,19 @@
 import { ERRORS } from '../../libs/history/archive/code-versions.ts';
 import { activityOf, type Bins, type ControllerActivity } from '../../libs/history/timeline/activity.ts';
 import type { Marks, RunMark } from '../../libs/history/timeline/marks.ts';
-import { loadEntries, readStatus, type FailingKey, type InstanceStatus } from '../../libs/history/live/status.ts';
+import type { CurrentFight } from '../../libs/history/live/current-fights.ts';
+import { allClearOf, doubtOf, problemsOf, type Problem } from '../../libs/history/live/problems.ts';
+import type { FailingKey, InstanceStatus, SourceStatus } from '../../libs/history/live/status.ts';
+import type { UnreadyObject } from '../../libs/history/live/unready.ts';
+import { nameOf } from '../../libs/history/why/fights.ts';
 import { controllerAndKey } from '../../libs/history/why/links.ts';
-import { describeSlowing } from '../../libs/history/why/words.ts';
-import type { LogConnection } from '../../libs/shared/nats/connection.ts';
-import { assignmentKey, type Assignment } from '../../libs/shared/membership/members.ts';
+import { describeSlowing, fieldsOf } from '../../libs/history/why/words.ts';
+import { groupKindOf } from '../../libs/shared/kube/objects.ts';
 import { describeSource } from '../../libs/shared/records/sources.ts';
 import type { HistorySource } from './history-source.ts';
+import type { Health } from './live-health.ts';
 
-const MAX_FAILING = 100;
+const MAX_LISTED = 100;
 const BINS = 60;
 
 export interface Failure extends Omit<FailingKey, 'retryAt'> {
@@ -19,10 +23,16 @@ export interface Failure extends Omit<FailingKey, 'retryAt'> {
   run: { id: string; timeMs: number } | undefined;
 }
 
-export interface LiveStatus extends Omit<InstanceStatus, 'failing' | 'slowed'> {
-  /** For each controller that is partitioned, the id of each partition's owner. */
-  owners: Record<string, Assignment['owners']>;
+/** Kinds have their group, as in the page's links. */
+export interface LiveStatus extends Omit<InstanceStatus, 'failing' | 'slowed' | 'sources'>, Pick<Health, 'owners' | 'readAtMs' | 'stale'> {
+  problems: Problem[];
+  /** Set only if everything has been checked, just now, and no problem was found. */
+  allClear: string | undefined;
+  sources: (SourceStatus & { doubt: string | undefined })[];
   slowed: { controller: string; key: string; text: string }[];
+  unready: UnreadyObject[];
+  unreadyCount: number;
+  fights: (Omit<CurrentFight, 'parties'> & { parties: string[]; over: string })[];
 }
 
 export interface Overview {
@@ -64,20 +74,24 @@ function failuresOnReplicas(
   return [...new Map(failuresAmong(last.values()).map((failure) => [controllerAndKey(failure), failure])).values()];
 }
 
-async function readLive(log: LogConnection, marks: Marks): Promise<{ live: LiveStatus; failing: Failure[] }> {
-  const [{ failing, slowed, ...status }, entries] = await Promise.all([
-    readStatus(log, log.link),
-    loadEntries(log, log.link),
-  ]);
-  const owners = status.controllers.flatMap(({ name, mode }) => {
-    const assignment = entries.get(assignmentKey(name))?.value as Assignment | undefined;
-    return assignment && mode !== 'everyReplica' ? [[name, assignment.owners] as const] : [];
-  });
+function showHealth(health: Health, marks: Marks): { live: LiveStatus; failing: Failure[] } {
+  const { owners, readAtMs, stale, findings = { unready: [], fights: [], unchecked: [] } } = health;
+  const { failing, slowed, sources, ...status } = health.status;
+  const problems = problemsOf(health.status, findings);
+  const isClear = problems.length === 0 && health.findings !== undefined && !stale;
   return {
     live: {
       ...status,
-      owners: Object.fromEntries(owners),
+      owners,
+      readAtMs,
+      stale,
+      problems,
+      allClear: isClear ? allClearOf(status) : undefined,
+      sources: sources.map((each) => ({ ...each, doubt: doubtOf(each) })),
       slowed: slowed.map((each) => ({ controller: each.controller, key: each.key, text: describeSlowing(each) })),
+      unready: findings.unready.slice(0, MAX_LISTED).map((each) => ({ ...each, kind: groupKindOf(each) })),
+      unreadyCount: findings.unready.length,
+      fights: findings.fights.map((each) => ({ ...each, kind: groupKindOf(each), parties: each.parties.map(nameOf), over: fieldsOf(each) })),
     },
     failing: failuresOnReplicas(marks, status).concat(
       failing.map((each) => {
@@ -89,16 +103,16 @@ async function readLive(log: LogConnection, marks: Marks): Promise<{ live: LiveS
 }
 
 export async function readOverview(source: HistorySource, sinceMs: number): Promise<Overview> {
-  const { log, reader } = source;
-  const { live, failing } = log
-    ? await readLive(log, reader.marks)
+  const { health, reader } = source;
+  const { live, failing } = health
+    ? showHealth(await health.read(), reader.marks)
     : { failing: failuresAmong(reader.marks.lastRuns.values()) };
   const { fromMs, toMs } = reader.span;
   const span = { fromMs: Math.min(Math.max(fromMs, sinceMs), toMs), toMs, bins: BINS };
   return {
     span,
     activity: activityOf(reader.marks, live?.controllers.map(({ name }) => name) ?? [], span),
-    failing: failing.sort((a, b) => (b.run?.timeMs ?? 0) - (a.run?.timeMs ?? 0)).slice(0, MAX_FAILING),
+    failing: failing.sort((a, b) => (b.run?.timeMs ?? 0) - (a.run?.timeMs ?? 0)).slice(0, MAX_LISTED),
     failingCount: failing.length,
     live,
     sourceNames:

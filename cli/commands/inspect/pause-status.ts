@@ -3,8 +3,9 @@ import { formatDuration } from '../../../libs/shared/process/units.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
 
 /** The part of `tidelog status` that is about pauses. */
-export function printPauses({ pauses, pauseProblems }: InstanceStatus, out: Terminal): void {
-  if (pauses.length + pauseProblems.length > 0) out.line();
+export function printPauses({ pauses }: InstanceStatus, out: Terminal): void {
+  if (pauses.length === 0) return;
+  out.line();
   const rows = pauses.map(({ controller, namespace, key, by, since, until, reason }) => [
     styled('yellow', controller),
     key ?? (namespace === null ? 'all' : `${namespace}/*`),
@@ -13,9 +14,8 @@ export function printPauses({ pauses, pauseProblems }: InstanceStatus, out: Term
     until === null ? 'on resume' : `in ${formatDuration(Date.parse(until) - Date.now())}`,
     reason ?? '',
   ]);
-  if (rows.length > 0) out.table(['PAUSED', 'KEYS', 'BY', 'SINCE', 'ENDS', 'REASON'], rows);
+  out.table(['PAUSED', 'KEYS', 'BY', 'SINCE', 'ENDS', 'REASON'], rows);
   for (const { controller, unstored } of pauses)
     if (unstored !== null)
       out.line(styled('red', `Only the running workers hold the pause of ${controller}. ${unstored}`));
-  for (const problem of pauseProblems) out.line(styled('yellow', `Pausing is impaired: ${problem}.`));
 }

@@ -1,3 +1,5 @@
+import { readFindings, type Findings } from '../../../libs/history/live/findings.ts';
+import { allClearOf, doubtOf, hasActiveWatcher, problemsOf, type Problem } from '../../../libs/history/live/problems.ts';
 import {
   readStatus,
   type ControllerStatus,
@@ -5,16 +7,15 @@ import {
   type SourceStatus,
 } from '../../../libs/history/live/status.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
-import { FAILED_DISK_ADVICE } from '../../../libs/shared/nats/write-failure.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import { sleep } from '../../../libs/shared/process/tasks.ts';
 import { formatDuration, formatSize } from '../../../libs/shared/process/units.ts';
-import { printSlowed } from './loops.ts';
+import { printFights, printSlowed } from './loops.ts';
 import { printPauses } from './pause-status.ts';
 import { styled, type Span, type Style, type Terminal } from '../../output/terminal.ts';
 
 const POLL_MS = 500;
-const MAX_FAILING_ROWS = 50;
+const MAX_ROWS = 50;
 
 const STYLES: Record<string, Style> = {
   active: 'green',
@@ -28,7 +29,10 @@ function stateOf(state: string): Span {
   return styled(STYLES[state] ?? 'yellow', state);
 }
 
-function sourceRow({ name, state, cause, stale, objects, lastContactMs, lag }: SourceStatus): Span[] {
+type Report = InstanceStatus & Findings & { problems: Problem[] };
+
+function sourceRow(source: SourceStatus): Span[] {
+  const { name, state, cause, stale, objects, lastContactMs, lag } = source;
   return [
     name,
     stateOf(stale ? 'stale' : state),
@@ -39,7 +43,7 @@ function sourceRow({ name, state, cause, stale, objects, lastContactMs, lag }: S
       : lag.messages === 0
         ? 'none'
         : `${formatDuration(lag.ms)} (${lag.messages} event${lag.messages === 1 ? '' : 's'})`,
-    stale ?? cause ?? '',
+    stale ?? cause ?? (state === 'complete' ? (doubtOf(source) ?? '') : ''),
   ];
 }
 
@@ -76,37 +80,24 @@ function retryIn(delayMs: number): string {
   return delayMs > 0 ? `in ${formatDuration(delayMs)}` : 'due';
 }
 
-function hasActiveWatcher(members: InstanceStatus['members']): boolean {
-  return members.some(({ role, state }) => role === 'watcher' && state === 'active');
-}
-
-/** A member that stops removes its heartbeat, and any member that can write expires those of others. */
-function storageWarning(members: InstanceStatus['members']): string | undefined {
-  if (members.length === 0 || members.some(({ state }) => state !== 'silent')) return undefined;
-  const age = formatDuration(Math.min(...members.map(({ heartbeatAgeMs }) => heartbeatAgeMs)));
-  return `NATS has stored no heartbeat for ${age}. If the services are running and reach it, ${FAILED_DISK_ADVICE}`;
-}
-
-function printText(status: InstanceStatus, out: Terminal): void {
-  const { instance, nats, historyFrom, streams, members, sources, controllers, failing } = status;
+function printText(status: Report, out: Terminal): void {
+  const { instance, nats, historyFrom, streams, members, sources, controllers, unhosted, failing, unready, problems } = status;
   const section = (headings: string[], rows: Span[][]): void => {
     if (rows.length === 0) return;
     out.line();
     out.table(headings, rows);
+  };
+  const firstRows = (headings: string[], rows: Span[][]): void => {
+    section(headings, rows.slice(0, MAX_ROWS));
+    if (rows.length > MAX_ROWS) out.line(`… and ${rows.length - MAX_ROWS} more; -o json has them all.`);
   };
   const sizes = Object.entries(streams).map(
     ([role, { bytes, maxBytes }]) => `${role.toUpperCase()} ${formatSize(bytes)} of ${formatSize(maxBytes)}`,
   );
   out.line('Instance ', styled('bold', instance), ` on NATS ${nats.version} at ${nats.address}`);
   out.line(`${formatDuration(Date.now() - Date.parse(historyFrom))} of history. ${sizes.join(', ')}.`);
-  const warning = storageWarning(members);
-  if (warning) out.line(styled('red', warning));
-  if (!hasActiveWatcher(members)) {
-    out.line(styled('red', 'No watcher is active, so changes in the cluster are not reaching the log.'));
-  }
-  if (controllers.length === 0) {
-    out.line(styled('yellow', 'No worker is running, so nothing is being reconciled.'));
-  }
+  for (const { severity, summary } of problems) out.line(styled(severity === 'error' ? 'red' : 'yellow', summary));
+  if (problems.length === 0) out.line(styled('green', allClearOf(status)));
   section(
     ['MEMBER', 'ROLE', 'STATE', 'UP', 'HEARTBEAT', ''],
     members.map(({ name, role, state, uptimeMs, heartbeatAgeMs, problem }) => [
@@ -123,17 +114,22 @@ function printText(status: InstanceStatus, out: Terminal): void {
     ['CONTROLLER', 'KIND', 'VERSION', 'PARTITIONS', 'TIMERS', 'FAILING', ''],
     controllers.map((each) => controllerRow(each, status)),
   );
+  const off = unhosted.filter(({ state }) => state === 'off').map(({ name }) => name);
+  if (off.length > 0) out.line(styled('dim', `Switched off, so their keys are left out: ${off.join(', ')}.`));
   printPauses(status, out);
   section(
     ['ROLLOUT', 'VERSION', 'PARTITIONS', 'WORKERS'],
     controllers.flatMap((each) => rolloutRows(each, status)),
   );
   printSlowed(status, out);
-  section(
+  printFights(status.fights, out);
+  firstRows(
+    ['NOT READY', 'KIND', 'CONDITION', 'REASON', 'MESSAGE'],
+    unready.map(({ key, kind, condition, reason, message }) => [key, kind, condition, reason ?? '', styled('red', message ?? '')]),
+  );
+  firstRows(
     ['FAILING KEY', 'CONTROLLER', 'ATTEMPTS', 'RETRY', 'ERROR'],
-    failing
-      .slice(0, MAX_FAILING_ROWS)
-      .map(({ key, controller, attempts, retryAt, error }) => [
+    failing.map(({ key, controller, attempts, retryAt, error }) => [
         key,
         controller,
         String(attempts),
@@ -141,14 +137,12 @@ function printText(status: InstanceStatus, out: Terminal): void {
         styled('red', error),
       ]),
   );
-  if (failing.length > MAX_FAILING_ROWS)
-    out.line(`… and ${failing.length - MAX_FAILING_ROWS} more; -o json has them all.`);
 }
 
-/** The problems that `--wait` waits out. A failing key is not one: it concerns only its controller. */
-function problemsIn({ members, sources, controllers }: InstanceStatus): string[] {
+/** What `--wait` waits out. A failing key is not among it: that concerns only its controller. */
+function obstaclesIn({ members, sources, controllers }: InstanceStatus): string[] {
   return [
-    ...(hasActiveWatcher(members) ? [] : ['no watcher is active']),
+    ...(hasActiveWatcher({ members }) ? [] : ['no watcher is active']),
     ...members.flatMap(({ name, problem }) => (problem ? [`${name}: ${problem}`] : [])),
     ...sources.flatMap(({ name, state }) =>
       ['complete', 'absent', 'stopped'].includes(state) ? [] : [`${name} is ${state}`],
@@ -167,13 +161,15 @@ export async function printStatus(
   const read = async (): Promise<InstanceStatus> => {
     for (; performance.now() < deadline; await sleep(POLL_MS, log.link)) {
       const status = await readStatus(log, log.link).catch(() => undefined);
-      if (status && problemsIn(status).length === 0) return status;
+      if (status && obstaclesIn(status).length === 0) return status;
     }
     return readStatus(log, log.link);
   };
   const status = await read();
-  if (output === 'json') out.json(status, 2);
-  else printText(status, out);
-  const problems = wait === undefined ? [] : problemsIn(status);
-  if (problems.length > 0) throw new UserError(`The instance is not at work: ${problems.join('; ')}.`);
+  const findings = await readFindings(log);
+  const report = { ...status, ...findings, problems: problemsOf(status, findings) };
+  if (output === 'json') out.json(report, 2);
+  else printText(report, out);
+  const obstacles = wait === undefined ? [] : obstaclesIn(status);
+  if (obstacles.length > 0) throw new UserError(`The instance is not at work: ${obstacles.join('; ')}.`);
 }

@@ -20,6 +20,7 @@ import { describeSource, fromStored, sourceId, type Source } from '../../shared/
 import { stalenessOf } from '../../shared/membership/staleness.ts';
 import { streamState } from '../../shared/nats/streams.ts';
 import { pausesIn, type PauseStatus } from './pause-status.ts';
+import { unhostedIn, type UnhostedController } from './unhosted.ts';
 
 export interface MemberStatus {
   id: string;
@@ -40,6 +41,8 @@ export interface SourceStatus {
   cause: string | null;
   /** Why a source that is whole may be out of date. Its controllers are held. */
   stale: string | null;
+  /** How late the API server's next confirmation of the source was at the watcher's last heartbeat. */
+  overdueMs: number | null;
   objects: number | null;
   /** The time since the API server last sent anything on the watch. Null without an active watcher. */
   lastContactMs: number | null;
@@ -83,6 +86,8 @@ export interface InstanceStatus {
   members: MemberStatus[];
   sources: SourceStatus[];
   controllers: ControllerStatus[];
+  unhosted: UnhostedController[];
+  /** Without the keys of controllers that are switched off. */
   failing: FailingKey[];
   /** Each worker names only the first few of each controller. */
   slowed: (SlowedKey & { controller: string })[];
@@ -125,7 +130,7 @@ async function sourcesOf(log: LogConnection, live: Member[], signal: AbortSignal
     if (marker.state !== 'stopped') known.set(sourceId(marker.source), marker);
   const watcher = live.find(({ role, state }) => role === 'watcher' && state === 'active');
   return [...known].map(([id, { source, state, cause = null }]) => {
-    const { objects = null, silentMs = null } = watcher?.heartbeat.watches?.[id] ?? {};
+    const { objects = null, silentMs = null, confirmed } = watcher?.heartbeat.watches?.[id] ?? {};
     const readers = live.filter(({ heartbeat }) => heartbeat.sources.some((each) => sourceId(each) === id));
     const [lag = null] = readers.flatMap(({ heartbeat }) => heartbeat.lag ?? []).sort((a, b) => b.ms - a.ms);
     const lastContactMs = silentMs === null ? null : silentMs + (watcher?.heartbeatAgeMs ?? 0);
@@ -133,7 +138,8 @@ async function sourcesOf(log: LogConnection, live: Member[], signal: AbortSignal
       state !== 'waiting' && isWhole(state)
         ? stalenessOf(id, watcher?.heartbeat, watcher?.heartbeatAgeMs ?? 0)
         : undefined;
-    return { id, name: describeSource(source), state, cause, stale: staleness ?? null, objects, lastContactMs, lag };
+    const [name, overdueMs] = [describeSource(source), confirmed?.overdueMs ?? null];
+    return { id, name, state, cause, stale: staleness ?? null, overdueMs, objects, lastContactMs, lag };
   });
 }
 
@@ -223,6 +229,11 @@ export async function readStatus(log: LogConnection, signal: AbortSignal): Promi
   const live = members.filter(({ state }) => state !== 'silent');
   const { failing, timers } = await summarizeRequeues(log, signal);
   const { horizon } = await readLosses(log);
+  const sources = byName(await sourcesOf(log, live, signal));
+  const controllers = byName(controllersOf(entries, live, timers));
+  const present = { members: live, controllers, isRecording: sources.length > 0, now: events.now };
+  const unhosted = byName(unhostedIn(entries, present));
+  const switchedOff = new Set(unhosted.filter(({ state }) => state === 'off').map(({ name }) => name));
   return {
     instance: log.names.instance,
     nats: { address: log.address, version: log.nats.info?.version ?? '' },
@@ -234,9 +245,10 @@ export async function readStatus(log: LogConnection, signal: AbortSignal): Promi
       violations: await sizeOf('violations'),
     },
     members: byName(members.map(({ heartbeat: _heartbeat, ...member }) => member)),
-    sources: byName(await sourcesOf(log, live, signal)),
-    controllers: byName(controllersOf(entries, live, timers)),
-    failing,
+    sources,
+    controllers,
+    unhosted,
+    failing: failing.filter(({ controller }) => !switchedOff.has(controller)),
     slowed: slowedAmong(live),
     ...pausesIn(
       live.map(({ heartbeat }) => heartbeat),

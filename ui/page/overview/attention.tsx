@@ -5,7 +5,7 @@ import { Section, Some, Table, Time } from '../parts/layout.tsx';
 import { hrefOf } from '../route.ts';
 import { durationOf } from '../words.ts';
 
-const FIRST_FAILURES = 10;
+const FIRST_ROWS = 10;
 
 function retryOf({ retryAt }: Failure, nowMs: number): string {
   if (!retryAt) return retryAt === null ? 'on change' : 'on its replica';
@@ -14,8 +14,7 @@ function retryOf({ retryAt }: Failure, nowMs: number): string {
 }
 
 export function Failing({ overview: { failing, failingCount, live, span } }: { overview: Overview }): ReactNode {
-  if (failingCount === 0)
-    return <p className="note good">{live ? 'No key is failing.' : "No key's last run failed."}</p>;
+  if (failingCount === 0) return !live && <p className="note good">No key's last run failed.</p>;
   const rowOf = (failure: Failure): ReactNode[] => {
     const { controller, key, run, attempts, error } = failure;
     return [
@@ -32,7 +31,7 @@ export function Failing({ overview: { failing, failingCount, live, span } }: { o
   const headings = ['Key', 'Controller', 'Error', 'Last run', 'Attempts', ...(live ? ['Retry'] : [])];
   return (
     <Section title="Failing keys" count={failingCount}>
-      <Some of={failing} first={FIRST_FAILURES}>
+      <Some of={failing} first={FIRST_ROWS}>
         {(shown) => <Table headings={headings} rows={shown.map(rowOf)} />}
       </Some>
       {failingCount > failing.length && (
@@ -41,6 +40,53 @@ export function Failing({ overview: { failing, failingCount, live, span } }: { o
           them all.
         </p>
       )}
+    </Section>
+  );
+}
+
+export function Unready({ live: { unready, unreadyCount } }: { live: LiveStatus }): ReactNode {
+  if (unreadyCount === 0) return undefined;
+  const rowOf = ({ kind, key, condition, reason, message, since }: LiveStatus['unready'][number]): ReactNode[] => {
+    const sinceMs = Date.parse(since ?? '');
+    return [
+      <a href={hrefOf('object', { kind, key })}>{key}</a>,
+      kind,
+      <Badge word={condition} tone="bad" />,
+      <span className="error clamp">{[reason, message].filter(Boolean).join(': ')}</span>,
+      !Number.isNaN(sinceMs) && <Time ms={sinceMs} precision="seconds" />,
+    ];
+  };
+  return (
+    <Section title="Objects that are not ready" count={unreadyCount}>
+      <Some of={unready} first={FIRST_ROWS}>
+        {(shown) => <Table headings={['Object', 'Kind', 'Condition', 'Why', 'Since']} rows={shown.map(rowOf)} />}
+      </Some>
+      {unreadyCount > unready.length && (
+        <p>
+          These are the first. <code>tidelog status -o json</code> has them all.
+        </p>
+      )}
+    </Section>
+  );
+}
+
+export function Fights({ live: { fights } }: { live: LiveStatus }): ReactNode {
+  if (fights.length === 0) return undefined;
+  const rowOf = ({ kind, key, over, parties, lastWrite, why }: LiveStatus['fights'][number]): ReactNode[] => [
+    <a href={hrefOf('object', { kind, key })}>{key}</a>,
+    kind,
+    over,
+    parties.join(' and '),
+    <Time ms={Date.parse(lastWrite.time)} precision="seconds" />,
+    <a href={hrefOf('why', { kind, key, at: lastWrite.sequence })}>
+      <code>{why}</code>
+    </a>,
+  ];
+  return (
+    <Section title="Fights" count={fights.length}>
+      <Some of={fights} first={FIRST_ROWS}>
+        {(shown) => <Table headings={['Object', 'Kind', 'Over', 'Between', 'Last write', 'Why']} rows={shown.map(rowOf)} />}
+      </Some>
     </Section>
   );
 }

@@ -25,8 +25,9 @@ export function Controllers({
   const spanMs = span.toMs - span.fromMs;
   const rowOf = ({ controller, runs, errors, lastError }: ControllerActivity): ReactNode[] => {
     const versions = live?.controllers.find(({ name }) => name === controller)?.versions;
+    const isOff = live?.unhosted.some(({ name, state }) => name === controller && state === 'off');
     const code = !versions ? (
-      <Badge word="no worker" tone="warn" />
+      <Badge word={isOff ? 'switched off' : 'no worker'} tone={isOff ? 'plain' : 'warn'} />
     ) : versions.length > 1 ? (
       <Badge word={`${versions.length} versions`} tone="warn" />
     ) : (

@@ -1,10 +1,11 @@
 import type { ReactNode } from 'react';
-import type { SourceStatus } from '../../../libs/history/live/status.ts';
 import type { LiveStatus } from '../../server/overview.ts';
 import { Badge } from '../parts/badge.tsx';
 import { Section, Some, Table } from '../parts/layout.tsx';
 import { Empty } from '../parts/states.tsx';
 import { counted, durationOf } from '../words.ts';
+
+type Source = LiveStatus['sources'][number];
 
 const GOLDEN_RATIO = 0.618;
 const FIRST_SOURCES = 12;
@@ -29,13 +30,14 @@ export function Members({ live: { members } }: { live: LiveStatus }): ReactNode 
   );
 }
 
-function sourceRow({ name, state, cause, stale, objects, lag }: SourceStatus): ReactNode[] {
+function sourceRow({ name, state, cause, doubt, objects, lag }: Source): ReactNode[] {
+  const isStale = doubt !== undefined && (state === 'complete' || state === 'absent');
+  const remark = isStale ? doubt : cause;
   return [
     <>
-      {name}{' '}
-      {(stale ?? cause) && <span className={stale || state === 'failed' ? 'error' : 'dim'}>{stale ?? cause}</span>}
+      {name} {remark && <span className={isStale || state === 'failed' ? 'error' : 'dim'}>{remark}</span>}
     </>,
-    <Badge word={stale ? 'stale' : state} />,
+    <Badge word={isStale ? 'stale' : state} />,
     objects?.toLocaleString('en'),
     lag &&
       (lag.messages === 0 ? (
@@ -47,8 +49,7 @@ function sourceRow({ name, state, cause, stale, objects, lag }: SourceStatus): R
 }
 
 export function Sources({ live: { sources } }: { live: LiveStatus }): ReactNode {
-  const isWell = ({ state, stale }: SourceStatus): number =>
-    Number(!stale && (state === 'complete' || state === 'absent'));
+  const isWell = ({ doubt }: Source): number => Number(doubt === undefined);
   const worstFirst = sources.toSorted((a, b) => isWell(a) - isWell(b) || (b.objects ?? 0) - (a.objects ?? 0));
   return (
     <Section title="Sources" count={sources.length}>

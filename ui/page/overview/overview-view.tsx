@@ -1,27 +1,30 @@
+import { keepPreviousData, useQuery, type UseQueryResult } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import type { Origin } from '../../server/history-source.ts';
 import type { Overview } from '../../server/overview.ts';
-import { useAnswer, useConnection } from '../api.ts';
+import { ask, LOADING_POLL_MS, useConnection } from '../api.ts';
 import { Choice } from '../parts/controls.tsx';
 import { Section, Time } from '../parts/layout.tsx';
 import { Answer, Notes, Title } from '../parts/states.tsx';
 import { change, type Route } from '../route.ts';
 import { RANGES, usualRange } from '../timeline/window.ts';
 import { counted, durationOf } from '../words.ts';
-import { Failing, Paused } from './attention.tsx';
+import { Failing, Fights, Paused, Unready } from './attention.tsx';
 import { Controllers } from './controllers.tsx';
 import { Members, Partitions, Sources } from './members.tsx';
+import { Verdict } from './verdict.tsx';
 
 const POLL_MS = 3000;
 
-function problemsIn({ live }: Overview): string[] {
-  if (!live) return [];
-  const hasWatcher = live.members.some(({ role, state }) => role === 'watcher' && state === 'active');
-  return [
-    ...(hasWatcher ? [] : ['No watcher is active, so changes in the cluster are not reaching the log.']),
-    ...live.pauseProblems.map((problem) => `A pause may not take hold: ${problem}.`),
-    ...live.controllers.flatMap(({ name, problems }) => problems.map((problem) => `${name}: ${problem}`)),
-  ];
+/** Unlike other views, this one asks while the log is disconnected too: the server answers with what it last knew. */
+function useOverview(since: string): UseQueryResult<Overview> {
+  const { isLive, isLoaded } = useConnection();
+  return useQuery({
+    queryKey: ['overview', since, isLoaded],
+    queryFn: ({ signal }) => ask('overview', { since: since === 'all' ? undefined : since }, signal),
+    refetchInterval: isLoaded ? isLive && POLL_MS : LOADING_POLL_MS,
+    placeholderData: keepPreviousData,
+  });
 }
 
 function narrowingsOf(origin: Origin): string[] {
@@ -35,11 +38,7 @@ function narrowingsOf(origin: Origin): string[] {
 export function OverviewView({ params }: Pick<Route, 'params'>): ReactNode {
   const { origin, isLive, span, counts } = useConnection();
   const { since = usualRange(isLive) } = params;
-  const overview = useAnswer(
-    'overview',
-    { since: since === 'all' ? undefined : since },
-    { everyMs: POLL_MS, keepsLast: true },
-  );
+  const overview = useOverview(since);
   return (
     <>
       <div className="heading">
@@ -61,9 +60,9 @@ export function OverviewView({ params }: Pick<Route, 'params'>): ReactNode {
       <Answer to={overview}>
         {(answer) => (
           <>
-            <Notes notes={problemsIn(answer)} tone="bad" />
+            {answer.live && <Verdict live={answer.live} isAnswered={!overview.isError} />}
             <Failing overview={answer} />
-            {answer.live && <Paused live={answer.live} />}
+            {answer.live && (<><Unready live={answer.live} /><Fights live={answer.live} /><Paused live={answer.live} /></>)}
             <Controllers overview={answer} since={since} />
             {answer.live ? (
               <>
