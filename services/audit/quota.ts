@@ -1,6 +1,7 @@
 import type { LogConnection } from '../../libs/shared/nats/connection.ts';
-import { getMessage } from '../../libs/shared/nats/reader.ts';
+import { lastMatching } from '../../libs/shared/nats/reader.ts';
 import { streamState } from '../../libs/shared/nats/streams.ts';
+import { requestSubject } from '../../libs/shared/records/requests.ts';
 import { violationSubject } from '../../libs/shared/records/violations.ts';
 import { sleep } from '../../libs/shared/process/tasks.ts';
 import { withRetries } from './retries.ts';
@@ -9,7 +10,7 @@ import { withRetries } from './retries.ts';
 const MAX_FULLNESS = 0.92;
 const CHECK_EVERY = 0.02;
 const MAX_WAIT_MS = 30_000;
-/** The part of that time that is worth waiting while admission has no record to lose. */
+/** The part of that time that is worth waiting while admission and the witness have no record to lose. */
 const WAIT_WHEN_ALONE = 0.1;
 const POLL_MS = 50;
 
@@ -45,7 +46,8 @@ export class AuditQuota {
       }
       const waitedMs = performance.now() - (this.#fullSince ??= performance.now());
       if (waitedMs < this.#maxWaitMs * WAIT_WHEN_ALONE) continue;
-      if (!(await getMessage(log, stream, violationSubject(log.names, 'admission', 'violation')))) return;
+      const others = [violationSubject(log.names, 'admission', 'violation'), requestSubject(log.names, '*', {})];
+      if (!(await lastMatching(log, stream, others))) return;
       if (waitedMs >= this.#maxWaitMs) {
         throw new Error(
           "VIOLATIONS has no room for them beside admission's. Check that a watcher is active, or raise its --violations-size",

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { aboutAnObject, kindAndName, typedObject } from '../../arguments.ts';
+import { UserError } from '../../../libs/shared/process/errors.ts';
+import { kindAndName, typedObject } from '../../arguments.ts';
 import { withLog } from '../../connect/log.ts';
 import { addSettings } from '../../options.ts';
 import type { Terminal } from '../../output/terminal.ts';
@@ -29,25 +30,39 @@ function addState(program: Command, out: Terminal, notes: Terminal): void {
 }
 
 function addExport(program: Command, out: Terminal, notes: Terminal): void {
-  const command = program.command('export').description('write history to a bundle, which needs no cluster to read');
+  const command = program
+    .command('export')
+    .description('write history to a bundle, which needs no cluster to read')
+    .option('--without-users', "leave out the witness's requests, which name users");
   const settings = addSettings(command, exportSettings);
-  command.action(async () => (await import('./export.ts')).exportHistory(settings(), out, notes));
+  command.action(async ({ withoutUsers = false }: { withoutUsers?: boolean }) =>
+    (await import('./export.ts')).exportHistory({ ...settings(), withoutUsers }, out, notes),
+  );
 }
 
 function addForget(program: Command, out: Terminal): void {
-  const command = aboutAnObject(program.command('forget'))
-    .description("erase an object's earlier versions, and the run records that hold it")
+  const command = program
+    .command('forget')
+    .description("erase an object's earlier versions and the records that hold it, or a user's name")
+    .argument('[kind[/name]]', 'the object, named as for kubectl')
+    .argument('[name]')
     .option('--dry-run', 'only say what would be erased');
   const readSettings = addSettings(command, forgetSettings);
-  command.action(async (first: string, second: string | undefined, { dryRun = false }: { dryRun?: boolean }) => {
+  command.action(async (first: string | undefined, second: string | undefined, options: { dryRun?: boolean }) => {
+    const { dryRun = false } = options;
     const settings = readSettings();
-    const { kind, name } = typedObject(first, second, settings.namespace);
-    const { forget } = await import('./forget.ts');
-    await withLog(
-      settings,
-      (log) => forget(log, { kind, name, namespace: settings.namespace, dryRun }, settings.output, out),
-      'admin',
-    );
+    const { user, namespace, output } = settings;
+    const { forgetObject, forgetUser } = await import('./forget.ts');
+    if (user === undefined) {
+      if (first === undefined) throw new UserError('Name one object, such as configmap/app, or give --user NAME.');
+      const { kind, name } = typedObject(first, second, namespace);
+      const request = { kind, name, namespace: namespace ?? 'default', dryRun };
+      return withLog(settings, (log) => forgetObject(log, request, output, out), 'admin');
+    }
+    if (first !== undefined || namespace !== undefined) {
+      throw new UserError('--user erases a name everywhere, so it takes neither an object nor a namespace.');
+    }
+    await withLog(settings, (log) => forgetUser(log, { user, dryRun }, output, out), 'admin');
   });
 }
 

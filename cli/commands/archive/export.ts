@@ -6,16 +6,17 @@ import { UserError } from '../../../libs/shared/process/errors.ts';
 import { formatSize } from '../../../libs/shared/process/units.ts';
 import { withSteadyArchive } from '../../connect/archive.ts';
 import type { InspectSettings } from '../../connect/log.ts';
+import { counted } from '../../output/phrases.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
 
-export interface ExportSettings extends InspectSettings, Pick<ExportRequest, 'since' | 'until'> {
+export interface ExportSettings extends InspectSettings, Pick<ExportRequest, 'since' | 'until' | 'withoutUsers'> {
   file: string | undefined;
   controller: string[] | undefined;
   namespace: string[] | undefined;
   output: 'text' | 'json';
 }
 
-function printContents(file: string, { bytes, extent, contents }: Exported, out: Terminal): void {
+function printContents(file: string, { bytes, extent, contents, witness }: Exported, out: Terminal): void {
   const { horizon, end, sources, namespaces, gaps } = extent;
   out.line('Wrote ', styled('bold', file), `, ${formatSize(bytes)}.`);
   out.line(`From ${describePosition(horizon)} to ${describePosition(end)}.`);
@@ -41,12 +42,18 @@ function printContents(file: string, { bytes, extent, contents }: Exported, out:
   if (contents.runsBeyondNamespaces > 0) {
     out.line(styled('yellow', `Runs that may hold objects of other namespaces: ${contents.runsBeyondNamespaces}.`));
   }
+  if (witness.state === 'left-out')
+    out.line("The witness's requests are left out. Objects and runs may still name users.");
+  if (contents.requests) {
+    const held = `It holds ${counted(contents.requests, 'witnessed request')}, with user names and groups.`;
+    out.line(styled('yellow', `${held} --without-users leaves them out.`));
+  }
   out.line("It holds these objects in full, and the runs' settings, requests, answers and log lines.");
   out.line("It holds no Secret's values, unless a controller copied them elsewhere. zcat shows all of it.");
 }
 
 export async function exportHistory(settings: ExportSettings, out: Terminal, notes: Terminal): Promise<void> {
-  const { file, since, until, controller: controllers, namespace: namespaces } = settings;
+  const { file, since, until, withoutUsers, controller: controllers, namespace: namespaces } = settings;
   if (file === undefined || file === '-') throw new UserError('Name the file to write: -f incident.tidelog.gz');
   // An interruption unwinds the export, which removes its partial file. A second one ends the process at once.
   const interruption = new AbortController();
@@ -59,6 +66,7 @@ export async function exportHistory(settings: ExportSettings, out: Terminal, not
       until,
       controllers,
       namespaces,
+      withoutUsers,
       onProgress: (records) => {
         interruption.signal.throwIfAborted();
         progress.update(() => `Exporting: ${records} records read`);

@@ -54,7 +54,8 @@ export const exportSettings = {
 } satisfies SettingTable;
 
 export const forgetSettings = {
-  namespace: { ...namespace, default: 'default', help: "the object's namespace" },
+  namespace: { ...namespace, help: "the object's namespace, if not default" },
+  user: { value: 'name', env: false, parse: text, help: 'erase the requests and violations that name this user' },
   ...outputSettings,
   ...inspectSettings,
 } satisfies SettingTable;

@@ -93,6 +93,8 @@ export interface RequestCoverage {
   droppedThroughMs: number;
 }
 
+export const NO_REQUESTS: RequestCoverage = { state: 'off', droppedThroughMs: 0 };
+
 /** History, in a live NATS or in a bundle. Its reads are streams, and hold no more than a few messages at a time. */
 export interface Archive {
   readonly extent: Extent;

@@ -1,11 +1,19 @@
-import { splitKey } from '../../shared/kube/objects.ts';
-import type { Position } from '../../shared/records/format.ts';
+import { keyOf, splitKey } from '../../shared/kube/objects.ts';
+import { millisecondsOf, type Position } from '../../shared/records/format.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
 import { whyWithheld } from '../../shared/records/stand-ins.ts';
 import { UserError } from '../../shared/process/errors.ts';
-import { keyOfEvent, type Archive, type Extent, type RecordedEvent } from '../archive/archive.ts';
+import {
+  keyOfEvent,
+  NO_REQUESTS,
+  type Archive,
+  type Extent,
+  type RecordedEvent,
+  type RequestCoverage,
+} from '../archive/archive.ts';
 import { writeBundle, type BundleSink } from './writer.ts';
 import { describePoint, isBeforeHorizon, resolvePoint, type Point } from '../archive/points.ts';
+import { IN_FLIGHT_MS, PINNED_MS } from '../witness/credit.ts';
 import { foldEvents } from '../archive/state.ts';
 
 export interface ExportRequest {
@@ -13,6 +21,7 @@ export interface ExportRequest {
   until?: Point | undefined;
   controllers?: string[] | undefined;
   namespaces?: string[] | undefined;
+  withoutUsers?: boolean | undefined;
   /** Called for each record. An error that it throws ends the export. */
   onProgress?: ((records: number) => void) | undefined;
 }
@@ -25,12 +34,15 @@ export interface Contents {
   controllers: Record<string, { runs: number; withheld: number }>;
   /** Runs whose calls went beyond the namespaces that the bundle was narrowed to. */
   runsBeyondNamespaces: number;
+  /** How many witnessed requests, if any. */
+  requests?: number | undefined;
 }
 
 export interface Exported {
   bytes: number;
   extent: Extent;
   contents: Contents;
+  witness: RequestCoverage;
 }
 
 function timeOf(point: Point | undefined): number | undefined {
@@ -77,12 +89,17 @@ class Export {
       ({ source, key, from, until }) =>
         ids.includes(source) && this.#holds(key) && until > horizon.sequence && from <= end.sequence,
     );
+    const { withoutUsers } = this.#request;
+    const requests = withoutUsers ? 0 : await this.#addRequests(ids, horizon, end);
+    const coverage = (await this.#archive.requestCoverage?.()) ?? NO_REQUESTS;
     return {
+      witness: withoutUsers ? { ...NO_REQUESTS, state: 'left-out' } : coverage,
       extent: { horizon, end, sources: Object.fromEntries(sources), gaps, namespaces, controllers },
       contents: {
         sources: Object.fromEntries(this.#sources),
         controllers: Object.fromEntries(this.#controllers),
         runsBeyondNamespaces: this.#runsBeyondNamespaces,
+        ...(requests > 0 && { requests }),
       },
     };
   }
@@ -150,6 +167,25 @@ class Export {
       time = recorded.time;
     }
     return { horizon, end: await this.#positionOf(through, time) };
+  }
+
+  /** Takes every request that could bear on a version in the range, so that a bundle credits as the log does. */
+  async #addRequests(sources: string[], horizon: Position, end: Position): Promise<number> {
+    const isOpenEnded = end.sequence === this.#archive.extent.end.sequence && !this.#request.until;
+    const sinceMs = millisecondsOf(horizon.time) - PINNED_MS;
+    const untilMs = isOpenEnded ? Infinity : millisecondsOf(end.time) + IN_FLIGHT_MS;
+    let count = 0;
+    for await (const page of this.#archive.requests?.({ sinceMs, untilMs }) ?? []) {
+      for (const request of page) {
+        this.#request.onProgress?.(++this.#records);
+        // The fingerprint for a source that is left out would tell of content that the bundle does not have.
+        const expected = Object.entries(request.expected).filter(([id]) => sources.includes(id));
+        if (expected.length === 0 || !this.#holds(keyOf(request.object))) continue;
+        await this.#sink.addRequest({ ...request, expected: Object.fromEntries(expected) });
+        count++;
+      }
+    }
+    return count;
   }
 
   async *#wanted(sources: string[] | undefined, from: number, through: number): AsyncGenerator<RecordedEvent> {

@@ -100,7 +100,15 @@ const blockSchema = z.object({
   most: z.number(),
   /** The time of its last event. */
   lastTime: nanoseconds.optional(),
+  /** Marks a block of requests, and gives the range of their `storedAt`. */
+  requests: z.object({ least: z.number(), most: z.number() }).optional(),
 });
+
+/**
+ * How a block of requests is listed. Readers that predate the witness refuse an unknown `of`, but never open a block of
+ * events that lies before the first sequence.
+ */
+export const HIDDEN_FROM_OLDER_READERS = { of: 'events', least: -1, most: -1 } as const;
 
 export const manifestSchema = z.object({
   createdAt: z.string(),
@@ -113,6 +121,7 @@ export const manifestSchema = z.object({
     namespaces: names.optional(),
     controllers: names.optional(),
   }),
+  witness: z.object({ state: z.enum(['kept', 'off', 'left-out']), droppedThroughMs: z.number() }).optional(),
   blocks: listOf(blockSchema),
 });
 
@@ -160,6 +169,34 @@ export const eventSchema = z.object({
     }),
     z.object({ type: z.literal('progress') }),
   ]),
+});
+
+const optionalNumber = z.number().optional();
+const flag = z.boolean().optional();
+
+export const requestSchema = z.object({
+  time: z.string(),
+  timeMs: milliseconds,
+  storedAt: milliseconds,
+  user: z
+    .object({
+      username: z.string(),
+      uid: optionalText,
+      groups: names.optional(),
+      extra: mapOf(names).optional(),
+      withheld: names.optional(),
+    })
+    .optional(),
+  authenticated: z.boolean(),
+  operation: z.enum(['CREATE', 'UPDATE', 'DELETE']),
+  subresource: optionalText,
+  object: kind.extend({ namespace: optionalText, name: z.string(), uid: optionalText }),
+  base: optionalText,
+  fieldManager: optionalText,
+  gracePeriodSeconds: optionalNumber,
+  propagationPolicy: optionalText,
+  expected: mapOf(z.object({ content: optionalNumber, outline: optionalNumber, leaves: flag })),
+  deniedBy: names.optional(),
 });
 
 /** A handler in plain JavaScript may have given anything that prints. */

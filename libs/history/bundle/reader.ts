@@ -4,17 +4,22 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import type { ZodType } from 'zod';
 import { parseExact } from '../../shared/json/exact.ts';
+import { groupKindOf, keyOf, splitKey } from '../../shared/kube/objects.ts';
 import { excessOf, millisecondsOf } from '../../shared/records/format.ts';
 import { EXACT_PATHS_OF_RUN, type RunRecord } from '../../shared/records/results.ts';
 import { messageOf, UserError } from '../../shared/process/errors.ts';
 import { formatSize } from '../../shared/process/units.ts';
 import {
   keyOfEvent,
+  NO_REQUESTS,
   startedWithin,
   type Archive,
   type EventQuery,
   type Extent,
   type RecordedEvent,
+  type RecordedRequest,
+  type RequestCoverage,
+  type RequestQuery,
   type RunQuery,
 } from '../archive/archive.ts';
 import type { UnparsedEvent, UnparsedQuery } from '../archive/unparsed.ts';
@@ -26,6 +31,7 @@ import {
   eventSchema,
   MAX_BLOCK_BYTES,
   manifestSchema,
+  requestSchema,
   runSchema,
   SEAL_BYTES,
   trailerSchema,
@@ -149,9 +155,11 @@ async function readManifest(file: BundleFile, size: number): Promise<Manifest> {
 export class Bundle implements Archive {
   readonly extent: Extent;
   readonly #file: BundleFile;
+  readonly #coverage: RequestCoverage;
   readonly #blocks: (Block & { at: number })[] = [];
 
-  private constructor(file: BundleFile, { extent, blocks }: Manifest) {
+  private constructor(file: BundleFile, { extent, blocks, witness }: Manifest) {
+    this.#coverage = witness ?? NO_REQUESTS;
     this.extent = extent;
     this.#file = file;
     let at = SEAL_BYTES;
@@ -221,6 +229,27 @@ export class Bundle implements Archive {
     }
   }
 
+  async *requests(query: RequestQuery = {}): AsyncGenerator<RecordedRequest[]> {
+    const { kind, key, namespace, sinceMs = -Infinity, untilMs = Infinity } = query;
+    const text =
+      key === undefined ? fieldText('namespace', namespace || undefined) : fieldText('name', splitKey(key).name);
+    const isWanted = ({ object, storedAt }: RecordedRequest): boolean =>
+      storedAt >= sinceMs &&
+      storedAt <= untilMs &&
+      (!kind || groupKindOf(kind) === groupKindOf(object)) &&
+      (key === undefined ? namespace === undefined || namespace === (object.namespace ?? '') : key === keyOf(object));
+    for (const block of this.#blocks) {
+      if (!block.requests || block.requests.most < sinceMs || block.requests.least > untilMs) continue;
+      const lines = await this.#lines(block, text);
+      const page = Array.from(lines, (line) => this.#file.parse<RecordedRequest>(line, requestSchema)).filter(isWanted);
+      if (page.length > 0) yield page;
+    }
+  }
+
+  requestCoverage(): Promise<RequestCoverage> {
+    return Promise.resolve(this.#coverage);
+  }
+
   async sequenceAt(timeMs: number): Promise<number> {
     const { horizon, end } = this.extent;
     const block = this.#blocks.find(({ lastTime }) => lastTime !== undefined && millisecondsOf(lastTime) > timeMs);
@@ -235,7 +264,9 @@ export class Bundle implements Archive {
   }
 
   #within(of: Block['of'], least: number, most: number): (Block & { at: number })[] {
-    return this.#blocks.filter((block) => block.of === of && block.most >= least && block.least <= most);
+    return this.#blocks.filter(
+      (block) => block.of === of && !block.requests && block.most >= least && block.least <= most,
+    );
   }
 
   /** Parsing is most of the cost, so a line that does not have the wanted string is passed over. */

@@ -7,12 +7,19 @@ import type { RunRecord } from '../../shared/records/results.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import { formatSize } from '../../shared/process/units.ts';
 import { VERSION } from '../../shared/process/version.ts';
-import { keyOfEvent, type Extent, type RecordedEvent } from '../archive/archive.ts';
+import {
+  keyOfEvent,
+  type Extent,
+  type RecordedEvent,
+  type RecordedRequest,
+  type RequestCoverage,
+} from '../archive/archive.ts';
 import { fileProblem, readAt } from './files.ts';
 import {
   allowedText,
   BLOCK_BYTES,
   headerBytes,
+  HIDDEN_FROM_OLDER_READERS,
   MAX_BLOCK_BYTES,
   SEAL_BYTES,
   trailerBytes,
@@ -22,17 +29,26 @@ import {
 
 const compress = promisify(gzip);
 
-/** Events must be added in the order of the log. */
+type Holding = Block['of'] | 'requests';
+
+interface Summary {
+  extent: Extent;
+  contents: object;
+  witness?: RequestCoverage | undefined;
+}
+
+/** Events must be added in the order of the log, and requests in that of `storedAt`. */
 export interface BundleSink {
   addEvent(event: RecordedEvent): Promise<void>;
   addRun(run: RunRecord): Promise<void>;
+  addRequest(request: RecordedRequest): Promise<void>;
 }
 
 class BlockWriter implements BundleSink {
   readonly #put: (bytes: Buffer) => Promise<void>;
   readonly #hash = createHash('sha256');
   readonly #blocks: Block[] = [];
-  #open: (Omit<Block, 'bytes'> & { lines: string[] }) | undefined;
+  #open: (Omit<Block, 'bytes' | 'of'> & { of: Holding; lines: string[] }) | undefined;
   #bytes = 0;
   #textBytes = 0;
 
@@ -48,21 +64,26 @@ class BlockWriter implements BundleSink {
     return this.#add('runs', run, run.startedAt);
   }
 
+  addRequest(request: RecordedRequest): Promise<void> {
+    return this.#add('requests', request, request.storedAt);
+  }
+
   begin(): Promise<void> {
     return this.#write(headerBytes());
   }
 
   /** Resolves with the size of the file. */
-  async end(extent: Extent, contents: object): Promise<number> {
+  async end({ extent, contents, witness }: Summary): Promise<number> {
     await this.#closeBlock();
     const manifestAt = this.#bytes;
     const origin = { createdAt: new Date().toISOString(), createdBy: `tidelog ${VERSION}` };
-    await this.#write(await compress(`${JSON.stringify({ ...origin, contents, extent, blocks: this.#blocks })}\n`));
+    const manifest = { ...origin, contents, extent, witness, blocks: this.#blocks };
+    await this.#write(await compress(`${JSON.stringify(manifest)}\n`));
     await this.#put(trailerBytes({ manifestAt, sha256: this.#hash.digest('hex') }));
     return this.#bytes + SEAL_BYTES;
   }
 
-  async #add(of: Block['of'], record: object, rank: number, lastTime?: string): Promise<void> {
+  async #add(of: Holding, record: object, rank: number, lastTime?: string): Promise<void> {
     if (this.#open?.of !== of) await this.#closeBlock();
     const block = (this.#open ??= { of, textBytes: 0, least: rank, most: rank, lines: [] });
     const line = `${stringifyExact(record)}\n`;
@@ -88,7 +109,9 @@ class BlockWriter implements BundleSink {
     if (this.#textBytes > allowedText(this.#bytes + packed.length)) {
       packed = await compress(text, { strategy: constants.Z_HUFFMAN_ONLY });
     }
-    this.#blocks.push({ ...block, bytes: packed.length });
+    const { of, least, most } = block;
+    const listing = of === 'requests' ? { ...HIDDEN_FROM_OLDER_READERS, requests: { least, most } } : { of };
+    this.#blocks.push({ ...block, ...listing, bytes: packed.length });
     await this.#write(packed);
   }
 
@@ -111,7 +134,7 @@ async function checkReplaceable(path: string): Promise<void> {
 }
 
 /** Writes beside `path` and renames, so the file is there whole or not at all. */
-export async function writeBundle<Filled extends { extent: Extent; contents: object }>(
+export async function writeBundle<Filled extends Summary>(
   path: string,
   fill: (sink: BundleSink) => Promise<Filled>,
 ): Promise<Filled & { bytes: number }> {
@@ -125,7 +148,7 @@ export async function writeBundle<Filled extends { extent: Extent; contents: obj
     const writer = new BlockWriter((part) => file.writeFile(part).catch(refuse));
     await writer.begin();
     const filled = await fill(writer);
-    const bytes = await writer.end(filled.extent, filled.contents);
+    const bytes = await writer.end(filled);
     await file.sync().catch(refuse);
     await rename(partial, path).catch(refuse);
     return { ...filled, bytes };

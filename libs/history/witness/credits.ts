@@ -1,11 +1,15 @@
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
 import { LATE_AFTER_MS } from '../../shared/records/requests.ts';
 import type { Source } from '../../shared/records/sources.ts';
-import type { Archive, RecordedRequest, RequestCoverage, RequestQuery } from '../archive/archive.ts';
-import { creditOf, IN_FLIGHT_MS, PINNED_MS, type Credit } from './credit.ts';
+import {
+  NO_REQUESTS,
+  type Archive,
+  type RecordedRequest,
+  type RequestCoverage,
+  type RequestQuery,
+} from '../archive/archive.ts';
+import { creditOf, IN_FLIGHT_MS, PINNED_MS, withoutDenied, type Credit } from './credit.ts';
 import type { Write } from './fit.ts';
-
-const NO_REQUESTS: RequestCoverage = { state: 'off', droppedThroughMs: 0 };
 
 /** The places in an index where a version that the request could have made will look. */
 function slotsOf({ operation, subresource, object, base = '', enters }: RecordedRequest): string[] {
@@ -21,6 +25,8 @@ export class Credits {
   readonly coverage: RequestCoverage;
   readonly #sources: Record<string, Source>;
   readonly #slots = new Map<string, RecordedRequest[]>();
+  /** Whether a request was credited, or was passed over for another user's. */
+  readonly #wasWritten = new WeakMap<RecordedRequest, boolean>();
 
   constructor(sources: Record<string, Source>, coverage: RequestCoverage) {
     this.#sources = sources;
@@ -49,7 +55,38 @@ export class Credits {
     const own = this.#slots.get(`${write.uid}/${write.base ?? ''}`) ?? [];
     const ofPod = source.kind === 'Pod' ? this.#slots.get(`${groupKindOf(source)} ${write.key}`) : undefined;
     const others = ofPod?.filter(({ object }) => (object.uid ?? write.uid) === write.uid);
-    return creditOf(write, source, others ? [...new Set([...own, ...others])] : own, this.coverage);
+    const credit = creditOf(write, source, others ? [...new Set([...own, ...others])] : own, this.coverage);
+    if (credit.type === 'witnessed') {
+      for (const request of own) {
+        if (request.base === write.base) this.#wasWritten.set(request, request.user?.username === credit.user.username);
+      }
+    }
+    return credit;
+  }
+
+  /**
+   * What was tried and not written, oldest first: Tidelog's own denials, requests that lost their base to another user,
+   * and those that have left `last`, an object's last recorded version, unchanged. Call it after `of` has had the versions.
+   */
+  unwritten(last?: { resourceVersion: string | undefined; asOfMs: number }): RecordedRequest[] {
+    const slots = [...this.#slots.values()];
+    const open = [...new Set(slots.flatMap(withoutDenied))];
+    const written = open.filter((request) => this.#wasWritten.get(request));
+    // The API server itself tries a patch again on the newer version.
+    const wasRetried = ({ user, object, operation, timeMs }: RecordedRequest): boolean =>
+      written.some(
+        (each) =>
+          each.timeMs >= timeMs &&
+          each.timeMs <= timeMs + IN_FLIGHT_MS &&
+          each.operation === operation &&
+          each.object.uid === object.uid &&
+          each.user?.username === user?.username,
+      );
+    const isOver = ({ base, timeMs }: RecordedRequest): boolean =>
+      last !== undefined && base !== undefined && base === last.resourceVersion && timeMs + IN_FLIGHT_MS < last.asOfMs;
+    const lost = open.filter((each) => (this.#wasWritten.get(each) === false && !wasRetried(each)) || isOver(each));
+    const denials = new Set(slots.flat().filter(({ deniedBy }) => deniedBy));
+    return [...denials, ...lost].sort((a, b) => a.timeMs - b.timeMs);
   }
 }
 

@@ -131,7 +131,9 @@ function isRunningPod(object: StoredObject): boolean {
 function fitOfRemoval(before: StoredObject, request: WitnessedRequest): Fit | undefined {
   const { propagationPolicy = 'Background', gracePeriodSeconds = 0 } = request;
   const { finalizers = [], deletionGracePeriodSeconds } = before.metadata;
-  const isHeld = finalizers.some((each) => !POLICY_FINALIZERS.has(each) || !request.propagationPolicy);
+  // A Namespace has a finalizer in its `spec`, and goes when that is removed.
+  const isNamespace = before.apiVersion === 'v1' && before.kind === 'Namespace';
+  const isHeld = isNamespace || finalizers.some((each) => !POLICY_FINALIZERS.has(each) || !request.propagationPolicy);
   const mustWait = isRunningPod(before) && gracePeriodSeconds > 0 && deletionGracePeriodSeconds !== 0;
   return isHeld || mustWait || propagationPolicy !== 'Background' ? undefined : { evidence: 'circumstances' };
 }
@@ -144,6 +146,8 @@ function fitOfDeletion({ before, after }: Write, request: WitnessedRequest): Fit
   const begins = !before.metadata.deletionTimestamp;
   if (!deletionTimestamp || (!begins && grace === (before.metadata.deletionGracePeriodSeconds ?? 0))) return undefined;
   const { gracePeriodSeconds: asked, propagationPolicy } = request;
+  // A grace period is shortened only on request.
+  if (!begins && asked === undefined) return undefined;
   if (asked !== undefined && asked >= 0 && asked !== grace && (grace > 0 || isRunningPod(before))) return undefined;
   for (const [finalizer, policy] of POLICY_FINALIZERS) {
     const [had, has] = [before.metadata.finalizers?.includes(finalizer), finalizers.includes(finalizer)];
@@ -174,9 +178,7 @@ function fitOfEviction(write: Write, source: Source, request: WitnessedRequest):
       ? UNPROVEN
       : undefined;
   }
-  const { deletionTimestamp, deletionGracePeriodSeconds: grace } = before.metadata;
-  // It is the kubelet that ends a grace period, unless the eviction asked for a shorter one.
-  if (after && deletionTimestamp && request.gracePeriodSeconds === undefined) return undefined;
+  const grace = before.metadata.deletionGracePeriodSeconds;
   if (!after && (grace !== 0 || (isRunningPod(before) && request.gracePeriodSeconds !== 0))) return undefined;
   return fitOfDeletion(write, request);
 }

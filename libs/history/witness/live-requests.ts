@@ -6,7 +6,7 @@ import { streamState } from '../../shared/nats/streams.ts';
 import { decodeRecord, millisecondsOf } from '../../shared/records/format.ts';
 import { requestSubject, type Punctuality } from '../../shared/records/requests.ts';
 import { historyStartOf } from '../../shared/records/violation-history.ts';
-import type { RecordedRequest, RequestCoverage, RequestQuery } from '../archive/archive.ts';
+import { NO_REQUESTS, type RecordedRequest, type RequestCoverage, type RequestQuery } from '../archive/archive.ts';
 
 function decodeRequest({ data, subject, time }: LogMessage): RecordedRequest {
   const request = decodeRecord<RecordedRequest>(data, subject);
@@ -50,7 +50,7 @@ export async function liveCoverage(log: LogConnection): Promise<RequestCoverage>
     streamState(log, stream),
     getMessage(log, stream, requestSubject(log.names, '*', {})),
   ]);
-  if (!last) return { state: 'off', droppedThroughMs: 0 };
+  if (!last) return NO_REQUESTS;
   const { time, reason } = await historyStartOf(log, state, 'witness');
   return { state: 'kept', droppedThroughMs: reason === 'created' ? 0 : time };
 }

@@ -4,7 +4,7 @@ import type { LogNames } from '../nats/names.ts';
  * Asks the active watcher to erase an object's past. The client repeats the request until the answer is final, so
  * another watcher takes the work up if the first one dies.
  */
-export interface ForgetRequest {
+export interface ForgetObjectRequest {
   /** The same in each repeat. */
   id: string;
   /** As typed for kubectl. */
@@ -15,7 +15,24 @@ export interface ForgetRequest {
   dryRun: boolean;
 }
 
-export interface Forgotten {
+/** Asks it to erase the requests and violations that name a user. */
+export interface ForgetUserRequest {
+  id: string;
+  user: string;
+  dryRun: boolean;
+}
+
+export type ForgetRequest = ForgetObjectRequest | ForgetUserRequest;
+
+/** It does not repeat the name, since the watcher logs it. */
+export interface ForgottenUser {
+  requests: number;
+  violations: number;
+}
+
+export type Forgotten = ForgottenObject | ForgottenUser;
+
+export interface ForgottenObject {
   /** With its group. */
   kind: string;
   key: string;
@@ -23,6 +40,8 @@ export interface Forgotten {
   runs: number;
   requeues: number;
   violations: number;
+  /** Missing from the answer of a watcher that predates the witness. */
+  requests?: number | undefined;
   /** The resource versions that stay, being the last in their sources. */
   kept: string[];
 }

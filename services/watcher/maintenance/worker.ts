@@ -49,12 +49,13 @@ const compactor = new Compactor({ log, logger, metrics: { compacted }, retention
 
 async function forget(request: ForgetRequest): Promise<void> {
   try {
-    const { forgetObject } = await import('./forget/erasure.ts');
     const onErased = (count: number): void => tell({ type: 'erased', count });
-    tell({
-      type: 'forgotten',
-      forgotten: await forgetObject({ log, session: lease, signal: link, onErased }, request),
-    });
+    const dependencies = { log, session: lease, signal: link, onErased };
+    const forgotten =
+      'user' in request
+        ? await (await import('./forget/user.ts')).forgetUser(dependencies, request)
+        : await (await import('./forget/erasure.ts')).forgetObject(dependencies, request);
+    tell({ type: 'forgotten', forgotten });
   } catch (error) {
     tell({ type: 'not forgotten', message: messageOf(error), isUserError: error instanceof UserError });
   }

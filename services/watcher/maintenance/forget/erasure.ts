@@ -1,5 +1,5 @@
 import type { LogConnection } from '../../../../libs/shared/nats/connection.ts';
-import type { ForgetRequest, Forgotten } from '../../../../libs/shared/records/forget.ts';
+import type { ForgetObjectRequest, ForgottenObject } from '../../../../libs/shared/records/forget.ts';
 import { GAPS_KEY, type Gap, type GapList } from '../../../../libs/shared/records/gaps.ts';
 import { readLosses } from '../../../../libs/shared/records/losses.ts';
 import { Bucket } from '../../../../libs/shared/nats/bucket.ts';
@@ -9,7 +9,7 @@ import { deleteMessage, eraseMessage, streamState } from '../../../../libs/share
 import type { Lease } from '../protocol.ts';
 import { ERASED_ERROR, findPast } from './search.ts';
 
-interface Dependencies {
+export interface Dependencies {
   log: LogConnection;
   session: Lease;
   signal: AbortSignal;
@@ -46,13 +46,17 @@ async function storeGaps({ log, session }: Dependencies, id: string, gaps: Gap[]
  * The order lets a second request finish what a first one began. The gaps are stored before anything goes. Requeues
  * are found by their runs, and runs by the values of the versions, so those go last.
  */
-export async function forgetObject(dependencies: Dependencies, request: ForgetRequest): Promise<Forgotten> {
+export async function forgetObject(dependencies: Dependencies, request: ForgetObjectRequest): Promise<ForgottenObject> {
   const { log, session, signal, onErased } = dependencies;
   const roles: StreamRole[] = ['events', 'requeues', 'results', 'violations'];
   const streamIds = (): Promise<string[]> =>
     Promise.all(roles.map(async (role) => (await streamState(log, log.names.stream(role))).id));
   const ids = await streamIds();
-  const { kind, key, versions, gaps, kept, runs, requeues, violations } = await findPast(log, request, signal);
+  const { kind, key, versions, gaps, kept, runs, requeues, violations, requests } = await findPast(
+    log,
+    request,
+    signal,
+  );
   let erased = 0;
   const erase = async (role: StreamRole, sequence: number): Promise<boolean> => {
     signal.throwIfAborted();
@@ -69,7 +73,7 @@ export async function forgetObject(dependencies: Dependencies, request: ForgetRe
       const copy = await storeRequeue(log, { ...requeue, error: ERASED_ERROR });
       if (!(await erase('requeues', sequence))) await deleteMessage(log, log.names.stream('requeues'), copy);
     }
-    for (const sequence of violations) await erase('violations', sequence);
+    for (const sequence of [...violations, ...requests]) await erase('violations', sequence);
     for (const sequence of runs) await erase('results', sequence);
     for (const sequence of versions) await erase('events', sequence);
   }
@@ -81,6 +85,7 @@ export async function forgetObject(dependencies: Dependencies, request: ForgetRe
     runs: runs.length,
     requeues: requeues.size,
     violations: violations.length,
+    requests: requests.length,
     kept: keptVersions,
   };
 }

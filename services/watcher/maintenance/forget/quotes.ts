@@ -18,6 +18,16 @@ function valuesOf(object: StoredObject & { status?: unknown }): string[] {
   return [...stringsIn([content, metadata.annotations])].filter(({ length }) => length >= MIN_QUOTE_LENGTH);
 }
 
+/** Whether a text in the record has a user's whole name, and not just a longer name that contains it. */
+export function mentionsName(record: unknown, name: string): boolean {
+  if (name.length < MIN_QUOTE_LENGTH) return false;
+  const isWhole = (before: string, after: string): boolean =>
+    !/[\w@.-]$/.test(before) && !/^([\w@-]|[.:]\w)/.test(after);
+  return [...stringsIn(record)].some((text) =>
+    text.split(name).some((after, index, parts) => index > 0 && isWhole(parts[index - 1] ?? '', after)),
+  );
+}
+
 /** Finds the values that only erased versions had. It keeps digests, since all the versions may not fit in memory. */
 export class Quotes {
   /** By a value's first characters, and then by its length. */

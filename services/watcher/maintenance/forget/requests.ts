@@ -24,7 +24,10 @@ const ANSWER_WITHIN_MS = 1000;
 const REMEMBERED_ANSWERS = 64;
 
 const word = z.string().min(1);
-const requestSchema = z.object({ id: word, kind: word, name: word, namespace: word, dryRun: z.boolean() });
+const requestSchema = z.union([
+  z.object({ id: word, kind: word, name: word, namespace: word, dryRun: z.boolean() }),
+  z.object({ id: word, user: word, dryRun: z.boolean() }),
+]);
 
 class ForgetServer {
   readonly #dependencies: Dependencies;

@@ -15,12 +15,13 @@ import {
   type StateMarker,
   type Tombstone,
 } from '../../../../libs/shared/records/events.ts';
-import type { ForgetRequest } from '../../../../libs/shared/records/forget.ts';
+import type { ForgetObjectRequest } from '../../../../libs/shared/records/forget.ts';
 import { decodeRecord } from '../../../../libs/shared/records/format.ts';
 import type { Gap } from '../../../../libs/shared/records/gaps.ts';
 import { token, type StreamRole } from '../../../../libs/shared/nats/names.ts';
 import { pages } from '../../../../libs/shared/nats/pages.ts';
 import type { LogMessage } from '../../../../libs/shared/nats/reader.ts';
+import { requestSubject, type WitnessedRequest } from '../../../../libs/shared/records/requests.ts';
 import type { Requeue } from '../../../../libs/shared/records/requeues.ts';
 import { decodeRun, type CallRecord, type RunRecord } from '../../../../libs/shared/records/results.ts';
 import { sourceId } from '../../../../libs/shared/records/sources.ts';
@@ -38,6 +39,7 @@ export interface Findings {
   kept: StoredObject[];
   runs: number[];
   violations: number[];
+  requests: number[];
   requeues: Map<number, Requeue>;
 }
 
@@ -57,9 +59,22 @@ function generatedName({ answer }: CallRecord): string | undefined {
   return patch.find(({ path }) => path === '/metadata/name')?.value;
 }
 
+export async function* messagesIn(
+  log: LogConnection,
+  role: StreamRole,
+  signal: AbortSignal,
+  filter = log.names.subject(role, '>'),
+): AsyncGenerator<LogMessage> {
+  const query = { stream: log.names.stream(role), filters: [filter], from: { sequence: 1 }, through: Infinity };
+  for await (const page of pages(log, query)) {
+    signal.throwIfAborted();
+    yield* page;
+  }
+}
+
 class Search {
   readonly #log: LogConnection;
-  readonly #request: ForgetRequest;
+  readonly #request: ForgetObjectRequest;
   readonly #signal: AbortSignal;
   readonly #quotes = new Quotes();
   /** The key under which each kind that fits the request has the object. */
@@ -72,10 +87,11 @@ class Search {
     kept: [],
     runs: [],
     violations: [],
+    requests: [],
     requeues: new Map(),
   };
 
-  constructor(log: LogConnection, request: ForgetRequest, signal: AbortSignal) {
+  constructor(log: LogConnection, request: ForgetObjectRequest, signal: AbortSignal) {
     this.#log = log;
     this.#request = request;
     this.#signal = signal;
@@ -107,6 +123,13 @@ class Search {
       const { object, message, details } = decodeRecord<Violation>(data, subject);
       // A referential policy can quote one object in a violation of another.
       if (this.#isTheObject(object) || this.#quotes.areIn([message, details])) this.#found.violations.push(sequence);
+    }
+    for (const within of [namespace, '']) {
+      const filter = requestSubject(this.#log.names, '*', { namespace: within, name });
+      for await (const { data, subject, sequence } of this.#messages('violations', filter)) {
+        if (this.#isTheObject(decodeRecord<WitnessedRequest>(data, subject).object))
+          this.#found.requests.push(sequence);
+      }
     }
 
     const [match, ...others] = this.#matches;
@@ -186,21 +209,12 @@ class Search {
     return true;
   }
 
-  async *#messages(role: StreamRole, filter = this.#log.names.subject(role, '>')): AsyncGenerator<LogMessage> {
-    const stream = this.#log.names.stream(role);
-    for await (const page of pages(this.#log, {
-      stream,
-      filters: [filter],
-      from: { sequence: 1 },
-      through: Infinity,
-    })) {
-      this.#signal.throwIfAborted();
-      yield* page;
-    }
+  #messages(role: StreamRole, filter?: string): AsyncGenerator<LogMessage> {
+    return messagesIn(this.#log, role, this.#signal, filter);
   }
 }
 
 /** The object is looked for in the runs too, since a controller may write a kind that is not recorded. */
-export function findPast(log: LogConnection, request: ForgetRequest, signal: AbortSignal): Promise<Findings> {
+export function findPast(log: LogConnection, request: ForgetObjectRequest, signal: AbortSignal): Promise<Findings> {
   return new Search(log, request, signal).run();
 }
