@@ -21,20 +21,32 @@ function escaped(character: string): string {
   return code > 0xffff ? `\\U${code.toString(16).padStart(8, '0')}` : `\\u${code.toString(16).padStart(4, '0')}`;
 }
 
+function quoted(text: string): string {
+  return JSON.stringify(text).replace(INVISIBLE, escaped);
+}
+
 function inline(text: string): string {
   const isPlain = resolvePlain(text) === text && ![/\n/, NEEDS_QUOTES, SYNTAX, OTHER_TYPES].some((it) => it.test(text));
-  return isPlain ? text : JSON.stringify(text).replace(INVISIBLE, escaped);
+  return isPlain ? text : quoted(text);
 }
 
 function indented(lines: string[]): string[] {
   return lines.map((line) => line && `  ${line}`);
 }
 
+/** A backslash at the end of a line joins it to the next, and one before a space keeps that from counting as indentation. */
+function quotedLines(text: string): string[] {
+  const lines = text.split(/(?<=\n)/).map((line) => quoted(line).slice(1, -1));
+  const [first = '', ...rest] = `"${lines.join('\\\n')}"`.split('\n');
+  return [first, ...indented(rest.map((line) => line.replace(/^ /, '\\ ')))];
+}
+
 /** The first line goes after the key or the dash, and the others are indented already. */
 function scalarLines(value: unknown): string[] {
   if (typeof value === 'object' && value !== null) return [Array.isArray(value) ? '[]' : '{}'];
   if (typeof value !== 'string') return [String(value as number | bigint | boolean | null)];
-  if (!value.includes('\n') || NEEDS_QUOTES.test(value) || value.endsWith('\n\n')) return [inline(value)];
+  if (!value.includes('\n')) return [inline(value)];
+  if (NEEDS_QUOTES.test(value) || value.endsWith('\n\n')) return quotedLines(value);
   return [value.endsWith('\n') ? '|' : '|-', ...indented(value.trimEnd().split('\n'))];
 }
 

@@ -1,3 +1,5 @@
+import fc from 'fast-check';
+
 // Model-written. Each is what follows the head of a manifest. The right answer is whatever kubectl gives.
 
 export const PLAIN =
@@ -56,3 +58,17 @@ export const REFUSED = [
   'a: "b',
   'a: [b',
 ];
+
+const UNITS = ['\n', '\n', ' ', 'a', 'a', '1', '---', '...', ...`-?:#,[]{}&*!|>'"%@\`\\.\t\r\u0085\u00a0\u2028\u202e\ufeff😀`.match(/[^]/gu)!];
+const NUMBERS = [0, -1, 0.1, 1.5e-7, 1e-7, 1e21, -1.25e300, 5e-324, 2 ** 53 - 1, 2n ** 62n + 1n, -(2n ** 63n)];
+
+/** Seeded fields for an object, with keys, strings and numbers that YAML could take for something else. */
+export function awkwardFields(count: number) {
+  const text = fc.oneof(fc.constantFrom(...PLAIN), fc.string({ unit: fc.constantFrom(...UNITS), maxLength: 6 }));
+  const drawn = fc.sample(fc.tuple(text, text), { seed: 2026, numRuns: count });
+  return [...PLAIN.map((word) => [word, word]), ...drawn].map(([key, value], at) => ({
+    map: { [key]: value, ['k'.repeat(at % 10 === 0 ? 1100 : 1)]: [key] },
+    list: [value, [value, []], { a: value, b: [{}, null, NUMBERS[at % NUMBERS.length]] }],
+    tail: value,
+  }));
+}

@@ -1,6 +1,7 @@
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { printYaml } from '../../../cli/commands/policy/output.ts';
+import { Terminal } from '../../../cli/output/terminal.ts';
 import { parseExact } from '../../../libs/shared/json/exact.ts';
 import { splitValues } from '../../../libs/shared/json/scan.ts';
 import { yamlLines } from '../../../libs/shared/yaml/format.ts';
@@ -8,7 +9,7 @@ import { parseYamlDocuments, YamlError } from '../../../libs/shared/yaml/parse.t
 import { reconcilerSettings } from '../../../services/reconcilers/settings.ts';
 import { useCluster } from '../../support/cluster.ts';
 import { scratch } from './http.ts';
-import { ACCEPTED, PLAIN, REFUSED } from './yaml-samples.ts';
+import { ACCEPTED, awkwardFields, REFUSED } from './yaml-samples.ts';
 
 const cluster = await useCluster({ crds: false });
 
@@ -41,28 +42,20 @@ test.concurrent.for(REFUSED)('%j is refused, as by kubectl', async (body, { expe
 });
 
 test('what is printed reads back the same in kubectl, here and in YAML 1.2', async () => {
-  const units = [
-    '\n',
-    '\n',
-    ' ',
-    'a',
-    'a',
-    '1',
-    '---',
-    '...',
-    ...`-?:#,[]{}&*!|>'"%@\`\\.\t\r\u0085\u2028\u202e\ufeff😀`.match(/[^]/gu)!,
-  ];
-  const text = fc.oneof(fc.constantFrom(...PLAIN), fc.string({ unit: fc.constantFrom(...units), maxLength: 5 }));
-  const objects = fc.sample(fc.tuple(text, text), { seed: 2026, numRuns: 1500 }).map(([key, value]) => ({
-    ...THING,
-    map: { [key]: value, ['k'.repeat(1100)]: [key] },
-    list: [value, [value, []], { a: value, b: [{}, null, 1.5e-7, 2n ** 62n + 1n] }],
-    last: value,
-  }));
-  const printed = objects.map((object, index) => `${yamlLines(object, { asKubectl: index % 2 === 0 }).join('\n')}\n`);
+  const objects = awkwardFields(1500).map((fields) => ({ ...THING, ...fields }));
+  const printed = objects.map((object, index) => {
+    let text = '';
+    const screen = { isTTY: false, hasColors: () => false, write: (line: string) => (text += line) };
+    printYaml([object], new Terminal(screen), index % 2 === 0);
+    return text;
+  });
   expect(await readByKubectl(printed.join('---\n'))).toEqual(objects);
   expect(parseYamlDocuments(printed.join('---\n'))).toEqual(objects);
-  expect(printed.slice(0, 300).map((each) => parse(each).map)).toEqual(objects.slice(0, 300).map(({ map }) => map));
+  expect(printed.slice(0, 500).map((each) => parse(each).map)).toEqual(objects.slice(0, 500).map(({ map }) => map));
+});
+
+test('a text that needs quotes keeps its lines, so that a diff shows the one that changed', () => {
+  expect(yamlLines({ a: 'all:\n\tcc \n  ld\r\n' })).toEqual(['a: "all:\\n\\', '  \\tcc \\n\\', '  \\  ld\\r\\n"']);
 });
 
 /** Each level has nine aliases of the one before. */

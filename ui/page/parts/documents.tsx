@@ -1,6 +1,6 @@
 import { structuredPatch } from 'diff';
 import { useMemo, type ReactNode } from 'react';
-import { stringify } from 'yaml';
+import { yamlLines } from '../../../libs/shared/yaml/format.ts';
 import { Some } from './layout.tsx';
 import { Empty } from './states.tsx';
 
@@ -16,7 +16,7 @@ interface Line {
 
 /** Sorted, as kubectl prints it, so that the order of keys never shows as a change. */
 export function yamlOf(value: unknown): string {
-  return stringify(value, { sortMapEntries: true, lineWidth: 0, aliasDuplicateObjects: false }) ?? '';
+  return value === undefined ? '' : `${yamlLines(value, { asKubectl: true }).join('\n')}\n`;
 }
 
 export function Yaml({ value }: { value: unknown }): ReactNode {
