@@ -1,7 +1,10 @@
-import type { Divergence } from '../../libs/history/replay/report.ts';
+import type { Divergence, Failure } from '../../libs/history/replay/report.ts';
 import type { Same } from '../../libs/history/replay/verdict.ts';
 
-export type Replayed = Same | ({ verdict: 'diverged' } & Divergence) | { verdict: 'not-replayable'; reason: string };
+export type Replayed =
+  | (Same & { failure: Failure | undefined })
+  | ({ verdict: 'diverged' } & Divergence)
+  | { verdict: 'not-replayable'; reason: string };
 
 /** Runs a recorded run again, on the code that the command was given. */
 export interface Replayer {

@@ -10,3 +10,17 @@ export function explainFailure(error: unknown, notes: Terminal): number {
   else console.error(error);
   return COULD_NOT_REPLAY;
 }
+
+/** A module that ends the process during `task` would otherwise leave no report, and perhaps the status of a pass. */
+export async function withExitGuard<T>(notes: Terminal, task: () => Promise<T>): Promise<T> {
+  const onExit = (status: number): void => {
+    notes.line(
+      styled('red', 'tidelog: '),
+      `The process ended with status ${status} before the replay was done. `,
+      'Look in the module for process.exit(), an uncaught error or an await that never ends.',
+    );
+    process.exitCode = COULD_NOT_REPLAY;
+  };
+  process.on('exit', onExit);
+  return task().finally(() => process.off('exit', onExit));
+}

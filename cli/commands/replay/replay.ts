@@ -1,5 +1,10 @@
 import { Console } from 'node:console';
-import { describeDivergence, describeReasons, describeRun } from '../../../libs/history/replay/describe.ts';
+import {
+  describeDivergence,
+  describeFailure,
+  describeReasons,
+  describeRun,
+} from '../../../libs/history/replay/describe.ts';
 import { OfflineCode } from '../../../libs/history/replay/offline-code.ts';
 import { reportReplay, shortfallOf, type ReplayReport } from '../../../libs/history/replay/report.ts';
 import { readSecretsFile } from '../../../libs/history/secrets-file.ts';
@@ -7,7 +12,7 @@ import { UserError } from '../../../libs/shared/process/errors.ts';
 import { BUILT_IN_TO_REPLAY, moduleToReplay } from '../../../services/replay-code.ts';
 import { loadUserModule } from '../../../services/reconcilers/user-module.ts';
 import { withArchive, withSteadyArchive } from '../../connect/archive.ts';
-import { COULD_NOT_REPLAY } from './exit-status.ts';
+import { COULD_NOT_REPLAY, withExitGuard } from './exit-status.ts';
 import type { ReplaySettings } from './settings.ts';
 import { printReactions } from './events.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
@@ -33,7 +38,12 @@ export function surviveStrayErrors({ ambient }: OfflineCode): void {
 }
 
 function printReport(report: ReplayReport, isBuiltIn: boolean, out: Terminal): void {
-  const { controllers, divergences, diverged, skipped } = report;
+  const { controllers, divergences, diverged, failures, failedAgain, skipped } = report;
+  for (const failure of failures) {
+    out.line(styled('yellow', 'Fails again: '), styled('bold', describeRun(failure)));
+    for (const line of describeFailure(failure)) out.line(`  ${line}`);
+    out.line();
+  }
   for (const divergence of divergences) {
     out.line(styled('red', 'Diverged: '), styled('bold', describeRun(divergence)));
     for (const line of describeDivergence(divergence)) out.line(`  ${line}`);
@@ -48,11 +58,15 @@ function printReport(report: ReplayReport, isBuiltIn: boolean, out: Terminal): v
     ['CONTROLLER', 'SAME', 'DIVERGED', 'NOT REPLAYABLE'],
     controllers.map((counts) => [
       counts.controller,
-      styled(counts.same > 0 ? 'green' : undefined, String(counts.same)),
+      styled(counts.same > 0 && failedAgain === 0 ? 'green' : undefined, String(counts.same)),
       styled(counts.diverged > 0 ? 'red' : undefined, String(counts.diverged)),
       styled(counts.notReplayable > 0 ? 'yellow' : undefined, String(counts.notReplayable)),
     ]),
   );
+  if (failedAgain > 0) {
+    out.line();
+    out.line(styled('yellow', `Of the runs that are the same, ${failedAgain} failed again, as recorded.`));
+  }
   const dependent = controllers.flatMap(
     (counts) => counts.dependent?.map((field) => `${counts.controller}: ${field}`) ?? [],
   );
@@ -84,8 +98,9 @@ export async function replay(
   checkChoices(settings, events);
   // A module's console output must not get into the report.
   globalThis.console = new Console(process.stderr);
+  const module = file === undefined ? undefined : await withExitGuard(notes, () => loadUserModule(file));
   const code = new OfflineCode({
-    ...(file === undefined ? BUILT_IN_TO_REPLAY : moduleToReplay(await loadUserModule(file), settings)),
+    ...(module ? moduleToReplay(module, settings) : BUILT_IN_TO_REPLAY),
     secrets: settings.secrets === undefined ? undefined : readSecretsFile(settings.secrets),
   });
   surviveStrayErrors(code);
@@ -96,12 +111,14 @@ export async function replay(
     return 0;
   }
 
-  const report = await withSteadyArchive(settings, (archive, progress) =>
-    reportReplay(
-      archive,
-      code,
-      { run, controller, key, sinceMs, untilMs },
-      { maxDivergences: settings.limit, onProgress: (count) => progress.update(() => `Replayed ${count} runs`) },
+  const report = await withExitGuard(notes, () =>
+    withSteadyArchive(settings, (archive, progress) =>
+      reportReplay(
+        archive,
+        code,
+        { run, controller, key, sinceMs, untilMs },
+        { maxDivergences: settings.limit, onProgress: (count) => progress.update(() => `Replayed ${count} runs`) },
+      ),
     ),
   );
   if (settings.output === 'json') out.json(report, 2);

@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { execFile, type ExecFileException } from 'node:child_process';
 import { Mutex } from 'async-mutex';
 import type { ReplayReport } from '../../../libs/history/replay/report.ts';
 import { parseExact } from '../../../libs/shared/json/exact.ts';
@@ -13,12 +13,20 @@ export type Flags = Record<string, string | undefined>;
 
 const MAX_REPLAY_MS = 120_000;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
+const MAX_QUOTED_LENGTH = 4000;
+const REPORT_START = '{\n  "same": ';
 const EXACT_PATHS = /^divergences\.\d+\.differences$/;
 const ARCHIVE_SETTINGS: SettingTable = archiveSettings;
 
-function verdictIn({ same, divergences: [divergence], controllers, skipped }: ReplayReport): Replayed | undefined {
+function verdictIn({
+  same,
+  divergences: [divergence],
+  failures: [failure],
+  controllers,
+  skipped,
+}: ReplayReport): Replayed | undefined {
   if (divergence) return { verdict: 'diverged', ...divergence };
-  if (same > 0) return { verdict: 'same', dependent: controllers[0]?.dependent };
+  if (same > 0) return { verdict: 'same', failure, dependent: controllers[0]?.dependent };
   const lacking =
     skipped[0] && `The code has no controller "${skipped[0].controller}". Give its module with --controllers.`;
   const reason = controllers[0]?.reasons[0]?.detail ?? lacking;
@@ -69,24 +77,28 @@ export class ReplayProcesses implements Replayer {
     const limits = { timeout: MAX_REPLAY_MS, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT_BYTES } as const;
     const options = { ...limits, env: this.#environment, signal: this.#signal };
     return new Promise((resolve) => {
-      execFile(
-        process.execPath,
-        [CLI_PATH, ...this.#argumentsFor(id), '-o', 'json'],
-        options,
-        (error, output, notes) => {
-          const reason = error?.killed ? 'The replay took too long, and was stopped.' : notes.trim();
-          resolve(verdictOf(output) ?? { verdict: 'not-replayable', reason: reason.replace(/^tidelog: /m, '') });
-        },
+      execFile(process.execPath, [CLI_PATH, ...this.#argumentsFor(id), '-o', 'json'], options, (error, output, notes) =>
+        resolve(verdictOf(output) ?? { verdict: 'not-replayable', reason: whyNoVerdict(error, notes) }),
       );
     });
   }
 }
 
-/** A replay that could not start prints no report, and a module may print something else. */
+/** A replay that could not start prints no report, and a module may print something before it. */
 function verdictOf(output: string): Replayed | undefined {
   try {
-    return verdictIn(parseExact(output, EXACT_PATHS) as ReplayReport);
+    return verdictIn(parseExact(output.slice(output.lastIndexOf(REPORT_START)), EXACT_PATHS) as ReplayReport);
   } catch {
     return undefined;
   }
+}
+
+/** `notes` has what the module printed, and after that the command's own message, if it lived to give one. */
+function whyNoVerdict(error: ExecFileException | null, notes: string): string {
+  if (error?.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') return 'The replay printed too much, and was stopped.';
+  if (error?.killed) return 'The replay took too long, and was stopped.';
+  const [printed = '', ...messages] = notes.split(/^tidelog: /m).map((part) => part.trim());
+  const ending = error?.signal ? `was killed by ${error.signal}` : `ended with status ${error?.code ?? 0}`;
+  const lastWords = printed && ` It printed:\n${printed.slice(-MAX_QUOTED_LENGTH)}`;
+  return messages.at(-1) || `The replay's process ${ending}, and gave no verdict.${lastWords}`;
 }

@@ -1,7 +1,7 @@
-import { sep } from 'node:path';
 import { stringifyExact } from '../../shared/json/exact.ts';
+import type { LogLine } from '../../shared/records/results.ts';
 import { truncate } from '../../shared/process/errors.ts';
-import type { ControllerCounts, Divergence } from './report.ts';
+import type { ControllerCounts, Divergence, Failure, NamedRun } from './report.ts';
 import type { Difference, FieldDifference, Prediction } from './verdict.ts';
 
 const MAX_VALUE_LENGTH = 200;
@@ -68,8 +68,21 @@ function describePredictions(predictions: Prediction[]): string {
   return `the answer${subjects.length > 1 ? 's' : ''} to ${subjects.slice(0, MAX_FIELDS).join(', ')}${more}`;
 }
 
-export function describeRun({ controller, key, run, startedAt }: Divergence): string {
+export function describeRun({ controller, key, run, startedAt }: NamedRun): string {
   return `${controller} ${key}, run ${run} at ${startedAt}`;
+}
+
+function describeLogs(logs: LogLine[]): string[] {
+  return atMost(logs.map(({ message, fields }) => `logged    ${message} ${describeContents(fields)}`));
+}
+
+export function describeFailure({ outcome, thrownAt, logs, count }: Failure): string[] {
+  return [
+    `${outcome.result.padEnd(10)}${outcome.error ?? ''}`,
+    ...(thrownAt ? [`thrown    ${thrownAt}`] : []),
+    ...describeLogs(logs),
+    ...(count > 1 ? [`${count} runs fail in this way.`] : []),
+  ];
 }
 
 export function describeDivergence({
@@ -77,21 +90,20 @@ export function describeDivergence({
   predictions,
   stoppedAt,
   logs,
-  stack,
+  thrownAt,
   suspects,
   isCodeUnchanged,
 }: Divergence): string[] {
   const isAboutOutcome = differences.some(({ subject }) => subject === 'outcome');
-  const [frame] = (isAboutOutcome && stack?.split('\n')) || [];
   const resting = differences.filter(({ restsOn }) => restsOn !== undefined);
   const predicted = `predicted ${describePredictions(predictions)}${resting.length > 0 ? ', on which these rest:' : ''}`;
   return [
     ...atMost(differences.filter(({ restsOn }) => restsOn === undefined).map(describeDifference)),
     ...(resting.length > 0 || predictions.some(({ from }) => from !== 'record') ? [predicted] : []),
     ...atMost(resting.map(describeDifference)).map((line) => `  ${line}`),
-    ...(frame ? [`thrown    ${frame.trim().replace(process.cwd() + sep, '')}`] : []),
+    ...(isAboutOutcome && thrownAt ? [`thrown    ${thrownAt}`] : []),
     ...(stoppedAt ? [`stopped   at ${stoppedAt}, to which the record has no answer`] : []),
-    ...atMost(logs.map(({ message, fields }) => `logged    ${message} ${describeContents(fields)}`)),
+    ...describeLogs(logs),
     ...(suspects.length > 0 ? [`${isCodeUnchanged ? 'The code has not changed. ' : ''}The cause may be:`] : []),
     ...suspects.map((suspect) => `- ${suspect}`),
   ];

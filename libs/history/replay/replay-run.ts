@@ -11,7 +11,7 @@ import { compareOutcome, compareRequests } from './compare.ts';
 import { sightingsOf, type Sighting } from './sightings.ts';
 import type { Lens } from './stand-ins/lens.ts';
 import { Tape, type TapeSources } from './tape.ts';
-import { notReplayable, type Difference, type NotReplayable, type Verdict } from './verdict.ts';
+import { notReplayable, type Difference, type NotReplayable, type Traces, type Verdict } from './verdict.ts';
 
 /** A controller, and the state that one run of it is to read. */
 export interface RunEnvironment extends TapeSources {
@@ -103,7 +103,7 @@ export async function playRun(
 /** Why a run is not replayable, if its record alone shows that. */
 export function obstacleIn({ outcome, withheld, standIns }: RunRecord): NotReplayable | undefined {
   if (outcome.result === 'aborted' || outcome.result === 'timeout')
-    return notReplayable('aborted', outcome.error ?? 'the run was aborted');
+    return notReplayable('aborted', outcome.error || 'the run was aborted');
   if (standIns) return undefined;
   if (withheld === 'sensitive')
     return notReplayable('secret', 'the run handled a Secret, a token or a sensitive effect, so no contents were kept');
@@ -138,13 +138,14 @@ export function verdictOn(record: RunRecord, { result, tape, sightings }: Played
   const hasDiverged = differences.some(({ type }) => type !== 'unreached');
   const lack = unknown ?? (hasDiverged ? doubt : undefined);
   if (lack !== undefined) return notReplayable('unrecorded-error', lack);
-  if (hasDiverged) {
-    const { logs } = result.record(result.outcome);
-    const stack = badGuess ? undefined : framesOf(result.failures[0]?.error);
-    return { verdict: 'diverged', differences, predictions, sightings, stoppedAt, logs, stack };
-  }
+  const { outcome } = result;
+  const traces = (): Traces => ({
+    logs: result.record(outcome).logs,
+    stack: badGuess ? undefined : framesOf(result.failures[0]?.error),
+  });
+  if (hasDiverged) return { verdict: 'diverged', differences, predictions, sightings, stoppedAt, ...traces() };
   // A run that did as recorded on a predicted read might not have on the real one.
   const unanswered = stoppedAt ?? predictions[0]?.subject;
-  if (unanswered === undefined) return { verdict: 'same' };
-  return notReplayable('unrecorded-read', `the record has no answer to ${unanswered}`);
+  if (unanswered !== undefined) return notReplayable('unrecorded-read', `the record has no answer to ${unanswered}`);
+  return outcome.result === 'success' ? { verdict: 'same' } : { verdict: 'same', failure: { outcome, ...traces() } };
 }

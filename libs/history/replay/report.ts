@@ -2,10 +2,11 @@ import type { RunRecord } from '../../shared/records/results.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import type { Archive, RunQuery } from '../archive/archive.ts';
 import { formatTime } from '../archive/points.ts';
+import { thrownAt } from './frames.ts';
 import type { OfflineCode } from './offline-code.ts';
 import { replayRuns } from './replay-runs.ts';
 import { suspectsFor } from './suspects.ts';
-import type { Diverged, Obstacle, Verdict } from './verdict.ts';
+import type { Diverged, Obstacle, Same, Verdict } from './verdict.ts';
 
 export interface Counts {
   same: number;
@@ -21,11 +22,22 @@ export interface ControllerCounts extends Counts {
   dependent?: string[] | undefined;
 }
 
-export interface Divergence extends Omit<Diverged, 'verdict' | 'sightings'> {
+export interface NamedRun {
   run: string;
   controller: string;
   key: string;
   startedAt: string;
+  /** The frame of its `stack` that is in the author's code. */
+  thrownAt: string | undefined;
+}
+
+/** The first of a controller's runs that fail again at one place. */
+export interface Failure extends NamedRun, NonNullable<Same['failure']> {
+  /** How many do. */
+  count: number;
+}
+
+export interface Divergence extends NamedRun, Omit<Diverged, 'verdict' | 'sightings'> {
   /** Whether the record names this very version of the code. */
   isCodeUnchanged: boolean;
   suspects: string[];
@@ -35,6 +47,10 @@ export interface ReplayReport extends Counts {
   controllers: ControllerCounts[];
   /** The first `maxDivergences` of them. */
   divergences: Divergence[];
+  /** How many of the runs that are the same fail, as they did when recorded. */
+  failedAgain: number;
+  /** The first `maxDivergences` places where they do. */
+  failures: Failure[];
   /** Runs of controllers that the code does not have. They are in no other count. */
   skipped: { controller: string; count: number }[];
 }
@@ -75,12 +91,24 @@ export function countVerdict(counts: ControllerCounts, run: string, verdict: Ver
   else counts.reasons.push({ reason: verdict.reason, count: 1, run, detail: verdict.detail });
 }
 
+function named({ id: run, controller, key, startedAt }: RunRecord, stack: string | undefined): NamedRun {
+  return { run, controller, key, startedAt: formatTime(startedAt), thrownAt: thrownAt(stack) };
+}
+
+/** Retries repeat a failure, and one fault fails many keys, so failures are told apart by their place. */
+function countFailure(failures: Failure[], failure: Failure, limit: number): void {
+  const identify = ({ controller, outcome, thrownAt: place }: Failure): string =>
+    `${controller} ${outcome.result} ${place ?? outcome.error}`;
+  const known = failures.find((each) => identify(each) === identify(failure));
+  if (known) known.count++;
+  else if (failures.length < limit) failures.push(failure);
+}
+
 export function divergenceOf(record: RunRecord, verdict: Diverged, code: OfflineCode): Divergence {
-  const { id: run, controller, key } = record;
   const { verdict: _verdict, sightings, ...found } = verdict;
   const isCodeUnchanged = record.codeVersion === code.code.version;
-  const named = { run, controller, key, startedAt: formatTime(record.startedAt), isCodeUnchanged };
-  return { ...named, ...found, suspects: suspectsFor(found.differences, sightings, isCodeUnchanged) };
+  const suspects = suspectsFor(found.differences, sightings, isCodeUnchanged);
+  return { ...named(record, found.stack), isCodeUnchanged, ...found, suspects };
 }
 
 /** Replays the selected runs. It keeps counts and the first divergences, so its size does not follow their number. */
@@ -95,7 +123,8 @@ export async function reportReplay(
   const skip = (controller: string, runs: number): unknown =>
     skipped.set(controller, (skipped.get(controller) ?? 0) + runs);
   const divergences: Divergence[] = [];
-  let seen = 0;
+  const failures: Failure[] = [];
+  let [seen, failedAgain] = [0, 0];
   await replayRuns(archive, selected(archive, selection), code, (record, verdict) => {
     const { id: run, controller } = record;
     onProgress?.(++seen);
@@ -105,6 +134,9 @@ export async function reportReplay(
     countVerdict(counts, run, verdict);
     if (verdict.verdict === 'diverged' && divergences.length < maxDivergences)
       divergences.push(divergenceOf(record, verdict, code));
+    if (verdict.verdict !== 'same' || !verdict.failure) return;
+    failedAgain++;
+    countFailure(failures, { ...named(record, verdict.failure.stack), ...verdict.failure, count: 1 }, maxDivergences);
   });
 
   // That the code cannot be set up with another program's settings is no fault of the code's.
@@ -121,6 +153,8 @@ export async function reportReplay(
     notReplayable: total('notReplayable'),
     controllers,
     divergences,
+    failedAgain,
+    failures,
     skipped: [...skipped].map(([controller, runs]) => ({ controller, count: runs })).sort(byName),
   };
 }

@@ -1,4 +1,4 @@
-import type { LogLine } from '../../shared/records/results.ts';
+import type { LogLine, Outcome } from '../../shared/records/results.ts';
 import type { Sighting } from './sightings.ts';
 
 export interface FieldDifference {
@@ -55,22 +55,27 @@ export interface NotReplayable {
   detail: string;
 }
 
-export interface Diverged {
+/** What the handlers left behind in a replay. */
+export interface Traces {
+  logs: LogLine[];
+  /** Where one of them threw. */
+  stack?: string | undefined;
+}
+
+export interface Diverged extends Traces {
   verdict: 'diverged';
   differences: Difference[];
   predictions: Prediction[];
   sightings: Sighting[];
   /** The call that the record has no answer to, and past which no prediction took the replay. */
   stoppedAt?: string | undefined;
-  /** What the handlers logged in the replay. */
-  logs: LogLine[];
-  /** Where a handler threw in the replay. */
-  stack?: string | undefined;
   dependent?: Same['dependent'];
 }
 
 export interface Same {
   verdict: 'same';
+  /** Set if doing as recorded meant failing again. */
+  failure?: (Traces & { outcome: Outcome }) | undefined;
   /** The fields that derive from a Secret's value, and so were not compared, each after its subject. */
   dependent?: string[] | undefined;
 }

@@ -1,5 +1,6 @@
-import { useId, useState, type ReactNode } from 'react';
+import { useId, type ReactNode } from 'react';
 import { clockOf, isoOf } from '../words.ts';
+import { PlaceScope, useKeptState } from './place.ts';
 
 const FIRST_FEW = 50;
 
@@ -10,7 +11,7 @@ export function Section({ title, count, children }: { title: string; count?: num
       <h2>
         <span id={id}>{title}</span> {count !== undefined && <span className="dim">{count.toLocaleString('en')}</span>}
       </h2>
-      {children}
+      <PlaceScope value={title}>{children}</PlaceScope>
     </section>
   );
 }
@@ -53,7 +54,7 @@ export function Some<T>({
   first?: number;
   children: (shown: T[]) => ReactNode;
 }): ReactNode {
-  const [count, setCount] = useState(first);
+  const [count, setCount] = useKeptState(`first ${first}`, first);
   return (
     <>
       {children(of.slice(0, count))}

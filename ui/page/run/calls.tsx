@@ -1,18 +1,26 @@
-import { useState, type ReactNode } from 'react';
+import type { ReactNode } from 'react';
 import { groupKindOf, keyOf } from '../../../libs/shared/kube/objects.ts';
 import type { ShownCall, ShownRun } from '../../server/runs.ts';
 import { Badge } from '../parts/badge.tsx';
 import { Yaml } from '../parts/documents.tsx';
 import { Section, Some } from '../parts/layout.tsx';
+import { useKeptState } from '../parts/place.ts';
 import { Empty } from '../parts/states.tsx';
 import { hrefOf } from '../route.ts';
 import { counted } from '../words.ts';
 
+interface FoldedProps {
+  /** Unique within its section, so that Back finds it open again. */
+  name: string | number;
+  summary: ReactNode;
+  children: ReactNode;
+}
+
 /** Renders its children only once it is opened, since a run may have a thousand calls. */
-export function Folded({ summary, children }: { summary: ReactNode; children: ReactNode }): ReactNode {
-  const [isOpen, setOpen] = useState(false);
+export function Folded({ name, summary, children }: FoldedProps): ReactNode {
+  const [isOpen, setOpen] = useKeptState(`folded ${name}`, false);
   return (
-    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+    <details open={isOpen} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
       <summary>{summary}</summary>
       {isOpen && children}
     </details>
@@ -34,7 +42,7 @@ export function Parts({ parts }: { parts: Record<string, unknown> }): ReactNode 
   );
 }
 
-function Call({ call, recordedKinds }: { call: ShownCall; recordedKinds: string[] }): ReactNode {
+function Call({ call, at, recordedKinds }: { call: ShownCall; at: number; recordedKinds: string[] }): ReactNode {
   const { verb, target, code, query, as, request, answer, failure, thrown, wrote, writtenKeys } = call;
   const kind = groupKindOf(target);
   const key = (wrote && writtenKeys[0]) || keyOf({ namespace: target.namespace, name: target.name ?? '' });
@@ -48,7 +56,7 @@ function Call({ call, recordedKinds }: { call: ShownCall; recordedKinds: string[
   );
   return (
     <li className="call">
-      <Folded summary={summary}>
+      <Folded name={at} summary={summary}>
         <Parts parts={{ Request: request, Answer: answer, Failure: failure ?? thrown, Query: query, As: as }} />
       </Folded>
       {wrote && writtenKeys.length > 0 && recordedKinds.includes(kind) && (
@@ -68,7 +76,7 @@ export function Calls({ run: { calls, moreCalls = 0, kindsBySource } }: { run: S
         {(shown) => (
           <ol className="lines">
             {shown.map((call, at) => (
-              <Call key={at} call={call} recordedKinds={Object.values(kindsBySource)} />
+              <Call key={at} call={call} at={at} recordedKinds={Object.values(kindsBySource)} />
             ))}
           </ol>
         )}

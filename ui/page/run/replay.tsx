@@ -1,13 +1,15 @@
 import { useState, type ReactNode } from 'react';
+import type { Divergence, Failure } from '../../../libs/history/replay/report.ts';
 import type { FieldDifference } from '../../../libs/history/replay/verdict.ts';
 import type { Answers } from '../../server/api.ts';
 import type { Replayed } from '../../server/replayer.ts';
 import { useAnswer } from '../api.ts';
-import { Badge } from '../parts/badge.tsx';
+import { Badge, toneOf } from '../parts/badge.tsx';
 import { CopyButton } from '../parts/controls.tsx';
 import { Diff } from '../parts/documents.tsx';
 import { Section, Some } from '../parts/layout.tsx';
 import { Answer, Notes } from '../parts/states.tsx';
+import { Folded } from './calls.tsx';
 import { LogLines } from './log-lines.tsx';
 
 const MAX_PREDICTIONS = 10;
@@ -28,20 +30,64 @@ function Dependent({ fields = [] }: { fields?: string[] | undefined }): ReactNod
   return <Notes notes={fields.map((field) => `${field} depends on a Secret, so it was not compared.`)} tone="plain" />;
 }
 
+function Traces({ thrownAt, stack, logs }: Failure | Divergence): ReactNode {
+  return (
+    <>
+      {thrownAt && (
+        <Folded
+          name="stack"
+          summary={
+            <>
+              Thrown <code>{thrownAt}</code>
+            </>
+          }
+        >
+          <pre className="code">{stack}</pre>
+        </Folded>
+      )}
+      {logs.length > 0 && <h3>Logged in the replay</h3>}
+      <LogLines logs={logs} />
+    </>
+  );
+}
+
+function FailsAgain({ failure }: { failure: Failure }): ReactNode {
+  const { result, error } = failure.outcome;
+  return (
+    <>
+      <p>
+        <Badge word="fails again" tone={toneOf(result)} /> The code does what the record says, and so fails in the same
+        way.
+      </p>
+      <p className={`note whole ${toneOf(result)}`}>{error}</p>
+      <Traces {...failure} />
+    </>
+  );
+}
+
 function Verdict({ replayed }: { replayed: Replayed }): ReactNode {
-  if (replayed.verdict !== 'diverged') {
-    const isSame = replayed.verdict === 'same';
+  if (replayed.verdict === 'not-replayable') {
+    return (
+      <p className="whole">
+        <Badge word="not replayable" /> {replayed.reason}
+      </p>
+    );
+  }
+  if (replayed.verdict === 'same') {
     return (
       <>
-        <p className="whole">
-          <Badge word={isSame ? 'same' : 'not replayable'} />{' '}
-          {isSame ? 'The code does what the record says.' : replayed.reason}
-        </p>
-        {isSame && <Dependent fields={replayed.dependent} />}
+        {replayed.failure ? (
+          <FailsAgain failure={replayed.failure} />
+        ) : (
+          <p>
+            <Badge word="same" /> The code does what the record says.
+          </p>
+        )}
+        <Dependent fields={replayed.dependent} />
       </>
     );
   }
-  const { differences, predictions, stoppedAt, logs, stack, suspects } = replayed;
+  const { differences, predictions, stoppedAt, suspects } = replayed;
   return (
     <>
       <p>
@@ -80,12 +126,7 @@ function Verdict({ replayed }: { replayed: Replayed }): ReactNode {
       />
       <Dependent fields={replayed.dependent} />
       <Notes notes={suspects.map((suspect) => `The cause may be: ${suspect}`)} />
-      {stack && (
-        <h3>
-          Thrown <code>{stack.trim().split('\n')[0]}</code>
-        </h3>
-      )}
-      <LogLines logs={logs} />
+      <Traces {...replayed} />
     </>
   );
 }
@@ -106,7 +147,7 @@ export function Replay({ run: { id, replay } }: { run: Answers['run'] }): ReactN
         </button>
         <CopyButton label="Copy the command" text={() => replay.command} />
       </div>
-      <div aria-live="polite">
+      <div className="verdict" aria-live="polite">
         {attempt > 0 && <Answer to={replayed}>{(answer) => <Verdict replayed={answer} />}</Answer>}
       </div>
     </Section>

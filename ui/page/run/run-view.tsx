@@ -48,7 +48,7 @@ function Listing<T>({
 }: {
   title: string;
   items: T[];
-  children: (item: T) => ReactNode;
+  children: (item: T, at: number) => ReactNode;
 }): ReactNode {
   if (items.length === 0) return undefined;
   return (
@@ -57,7 +57,7 @@ function Listing<T>({
         {(shown) => (
           <ol className="lines">
             {shown.map((item, at) => (
-              <li key={at}>{children(item)}</li>
+              <li key={at}>{children(item, at)}</li>
             ))}
           </ol>
         )}
@@ -95,7 +95,7 @@ function Facts({ run }: { run: Run }): ReactNode {
         ))}
       </dl>
       {(settings ?? dependencies) !== undefined && (
-        <Folded summary="Settings">
+        <Folded name="settings" summary="Settings">
           <Parts parts={{ Settings: settings, Dependencies: dependencies }} />
         </Folded>
       )}
@@ -128,8 +128,9 @@ function RunDetails({ run }: { run: Run }): ReactNode {
           />
           <Calls run={run} />
           <Listing title="Effects" items={effects}>
-            {({ name, input, answer, error, unanswered }) => (
+            {({ name, input, answer, error, unanswered }, at) => (
               <Folded
+                name={at}
                 summary={
                   <>
                     <strong>{name}</strong> <span className="error">{unanswered ? 'The run ended first.' : error}</span>

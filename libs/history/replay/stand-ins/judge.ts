@@ -6,7 +6,7 @@ import type { RunRecord } from '../../../shared/records/results.ts';
 import { WITHHELD_TEXT } from '../../../shared/records/stand-ins.ts';
 import type { OfflineCode } from '../offline-code.ts';
 import type { Judged, Prepare } from '../prepared-run.ts';
-import { notReplayable, type Difference, type Diverged, type Verdict } from '../verdict.ts';
+import { notReplayable, type Difference, type Diverged, type Same, type Traces, type Verdict } from '../verdict.ts';
 import { isAppliedDigest } from './lens.ts';
 import { probesFor } from './probes.ts';
 import { Trials, Unplayable, type Panel, type Trial } from './trials.ts';
@@ -84,8 +84,16 @@ class Judge {
       .filter(([id, { field }]) => this.#trials.dependent.has(id) && !isAppliedDigest(field))
       .map(([, { subject, field }]) => hiderOf(this.#real)(`${subject}: ${field}`));
     const shown = dependent.length > 0 ? { dependent } : {};
-    if (verdict.verdict === 'same') return { verdict: { ...verdict, ...shown }, echoes: first.played.result.echoes };
-    return { verdict: { ...(await this.#withoutValues(verdict, first)), ...shown } };
+    if (verdict.verdict === 'diverged')
+      return { verdict: { ...(await this.#withoutValues(verdict, first)), ...shown } };
+    const failed = verdict.failure && { failure: await this.#failureWithoutValues(verdict.failure, first) };
+    return { verdict: { ...verdict, ...failed, ...shown }, echoes: first.played.result.echoes };
+  }
+
+  async #failureWithoutValues(traces: Traces, first: Trial): Promise<Same['failure']> {
+    const bare: Diverged = { verdict: 'diverged', differences: [], predictions: [], sightings: [], ...traces };
+    const { logs, stack } = await this.#withoutValues(bare, first);
+    return { outcome: this.#record.outcome, logs, stack };
   }
 
   async #valuesOf(variant: number): Promise<Values> {

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { WebSocket } from 'undici';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { ReplayProcesses } from '../../../../cli/commands/ui/replay-processes.ts';
 import expiry from '../../../../examples/debugging/before.ts';
 import fixed from '../../../../examples/debugging/controller.ts';
 import { Bundle } from '../../../../libs/history/bundle/reader.ts';
@@ -19,6 +20,7 @@ import { replayBundle } from '../../../../sandbox/testing/index.ts';
 import { loadUserModule } from '../../../../services/reconcilers/user-module.ts';
 import { moduleToReplay } from '../../../../services/replay-code.ts';
 import { tidelog } from '../../../support/cli.ts';
+import { steady } from '../../../support/guide.ts';
 import { folderWith } from '../../../cli/project/helpers.ts';
 import { planted } from './helpers.ts';
 import { MadeUpHistory } from './made-up.ts';
@@ -83,6 +85,41 @@ describe('tidelog replay', () => {
     expect(code).toBe(1);
   });
 
+  test('says that runs fail again, once for each place, with what they logged', async () => {
+    const source = `export default (manager) =>
+  manager.controller('expiry', { apiVersion: 'v1', kind: 'ConfigMap' }).onChange('parse', (key, map, run) => {
+    run.log.info('parsing', { key });
+    new URL('nowhere');
+  });`;
+    const module = join(folderWith({ 'main.ts': source }), 'main.ts');
+    const outcome = { result: 'error', error: 'parse: Invalid URL' } as const;
+    const file = await rewritten(() => ({ outcome, calls: [], requeues: [] }));
+    const { code, stdout } = await tidelog(['replay', '-f', file, '--controllers', module]);
+    expect(
+      steady(stdout)
+        .replace(/at \S*(main.ts:\d+):\d+/, 'at $1')
+        .split('\n'),
+    ).toEqual([
+      'Fails again: expiry shop/prices, run ID at TIME',
+      ' error parse: Invalid URL',
+      ' thrown at main.ts:4',
+      ' logged parsing {"key":"shop/prices"}',
+      ' 5 runs fail in this way.',
+      '',
+      'CONTROLLER SAME DIVERGED NOT REPLAYABLE',
+      'expiry 5 0 0',
+      '',
+      'Of the runs that are the same, 5 failed again, as recorded.',
+      '',
+    ]);
+    expect(code).toBe(0);
+  });
+
+  test('does not pass when a handler ends the process', async () => {
+    const { code, stderr } = await replay('--controllers', planted('expiry', 'if (!map', 'process.exit(); if (!map'));
+    expect([code, stderr]).toEqual([2, expect.stringContaining('ended with status 0 before the replay was done')]);
+  });
+
   test('keeps what a handler prints or leaves unhandled out of the JSON', async () => {
     const noise = "console.log('noise'); void Promise.reject(new Error('stray')); await new Promise(setImmediate);";
     const { code, stdout, stderr } = await replay(
@@ -134,6 +171,19 @@ describe('tidelog replay', () => {
     });
     socket.close();
     expect(await stdout).toMatch(/expiry +1 +0 +0/);
+  });
+});
+
+test.for([
+  ["console.log('noise'); process.exit(3);", /^The process ended with status 3 before the replay was done/],
+  ["process.kill(process.pid, 'SIGKILL');", /^The replay's process was killed by SIGKILL, and gave no verdict\.$/],
+  ["process.stdout.write('{'); export default () => { throw new Error('no token'); };", /main\.ts:1: no token$/],
+] as const)('the page is told why a module cannot be replayed: %s', async ([source, reason], { signal }) => {
+  const controllers = join(folderWith({ 'main.ts': source }), 'main.ts');
+  const replayer = new ReplayProcesses({ file: INCIDENT, controllers }, signal);
+  expect(await replayer.replay(DELETING_RUN)).toEqual({
+    verdict: 'not-replayable',
+    reason: expect.stringMatching(reason),
   });
 });
 

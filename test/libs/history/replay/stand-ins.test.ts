@@ -74,6 +74,7 @@ function operator(edit = '', onCall = () => {}) {
         } else if (name === 'failure') {
           throw new Error(`cannot log in as ${user}`);
         } else if (name === 'copy') {
+          if (edit === 'chatty') for (const text of ['copying', password, backwards(password)]) run.log.info(text);
           run.event(await run.client.get(Widget, { namespace, name }), 'Normal', 'Read', `found ${btoa(password)}`);
           await run.effect('echo', () => ({ echo: password }), { input: { basic: `Basic ${btoa(`me:${password}`)}` } });
           await run.client.apply({ ...Secret, metadata: { namespace, name }, data: { password: btoa(password) } });
@@ -186,4 +187,15 @@ test('no real value is printed, even one that the handler has recast', async () 
   expect(debug).not.toHaveBeenCalled();
   for (const value of [ADMIN.password, ADMIN.token, backwards(ADMIN.password)])
     expect(JSON.stringify(results)).not.toContain(value);
+});
+
+test('a run that fails again shows its place and its log lines, and no real value in them', async () => {
+  const { words, text } = await replay('copy', 'chatty', { secrets });
+  expect(words).toEqual(['same']);
+  expect(JSON.parse(text)[0].failure).toMatchObject({
+    outcome: { error: expect.stringContaining('cannot use <secret:') },
+    logs: [{ message: 'copying' }, { message: expect.stringContaining('<secret:') }, { message: '<secret:withheld>' }],
+    stack: expect.stringContaining('stand-ins.test.ts'),
+  });
+  for (const value of [ADMIN.password, backwards(ADMIN.password)]) expect(text).not.toContain(value);
 });
