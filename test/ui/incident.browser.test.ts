@@ -203,15 +203,16 @@ test('a copied link has no token, and opens the same view once a token is given'
   const view = '#/object?kind=ConfigMap&key=shop/settings&show=yaml';
   const page = await open(`${live.address}${view}`, { permissions: ['clipboard-read', 'clipboard-write'] });
   await page.getByRole('button', { name: 'Copy link' }).click();
-  const link = `${new URL(live.address).origin}/${view}`;
-  await expect.poll(() => page.evaluate('navigator.clipboard.readText()')).toBe(link);
+  await page.getByRole('button', { name: 'Copied' }).waitFor();
+  const link = await page.evaluate<string>('navigator.clipboard.readText()');
+  expect(link.replace(/&at=\d+$/, '')).toBe(`${new URL(live.address).origin}/${view}`);
 
   const colleague = await open(link, { expected: /status of 401/ });
   await colleague.getByLabel('Address or token').fill(live.address);
   await expectAccessible(colleague);
   await colleague.keyboard.press('Enter');
   await textOf(colleague.locator('pre')).toContain('limit: lots');
-  await colleague.goto(link.replace('settings', 'rendered'));
+  await colleague.goto(link.replace('settings', 'rendered').replace(/&at=\d+$/, ''));
   await textOf(colleague.locator('pre')).toContain('unit: pods');
 });
 

@@ -1,5 +1,4 @@
 import type { ReactNode } from 'react';
-import type { Writer } from '../../../libs/history/why/writers.ts';
 import type { ObjectActivity, VersionEntry } from '../../server/objects.ts';
 import { Badge } from '../parts/badge.tsx';
 import { Section, Time } from '../parts/layout.tsx';
@@ -7,12 +6,8 @@ import { LongList } from '../parts/long-list.tsx';
 import { Empty } from '../parts/states.tsx';
 import { hrefOf, hrefWith } from '../route.ts';
 import { clockOf } from '../words.ts';
-import { choosing } from './selection.ts';
-
-export function nameOfWriter(writer: Writer): string {
-  if (writer.certainty === 'proven') return `${writer.run.controller} ${writer.run.key}`;
-  return writer.certainty === 'inferred' ? writer.manager : 'an unknown writer';
-}
+import { nameOfWriter } from './authorship.tsx';
+import { choosing, showChosen } from './selection.ts';
 
 interface VersionsProps {
   versions: VersionEntry[];
@@ -28,7 +23,7 @@ export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
           const { sequence, timeMs, status, paths, pathCount, writer } = version;
           return (
             <>
-              <a className="entry" href={hrefWith(choosing(version))}>
+              <a className="entry" href={hrefWith(choosing(version))} onClick={showChosen}>
                 <span>
                   <Time ms={timeMs} /> <Badge word={status} />
                 </span>
@@ -40,10 +35,12 @@ export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
               {version === base ? (
                 <span className="compare dim">compared</span>
               ) : (
+                chosen &&
                 version !== chosen && (
                   <a
                     className="compare"
-                    href={hrefWith({ from: sequence, show: undefined })}
+                    href={hrefWith({ ...choosing(chosen), from: sequence, show: undefined })}
+                    onClick={showChosen}
                     aria-label={`Compare with ${clockOf(timeMs)}`}
                   >
                     Compare

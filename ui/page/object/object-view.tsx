@@ -1,14 +1,13 @@
 import { useState, type ReactNode } from 'react';
 import type { VersionEntry } from '../../server/objects.ts';
 import { useAnswer } from '../api.ts';
-import { Badge } from '../parts/badge.tsx';
-import { useKeys } from '../parts/controls.tsx';
-import { Time } from '../parts/layout.tsx';
+import { TimeField, useKeys } from '../parts/controls.tsx';
 import { Answer, Empty, Notes, Title } from '../parts/states.tsx';
-import { change, hrefOf, type Route } from '../route.ts';
+import { change, hrefOf, usePinnedParams, type Route } from '../route.ts';
 import { isoOf } from '../words.ts';
-import { nameOfWriter, Runs, Versions } from './lists.tsx';
-import { choosing, chosenVersion, versionAt } from './selection.ts';
+import { Authorship, JointAuthorship } from './authorship.tsx';
+import { Runs, Versions } from './lists.tsx';
+import { baseVersion, choosing, chosenVersion, showChosen, versionAt, versionsBetween } from './selection.ts';
 import { VersionBody } from './version-body.tsx';
 
 const POLL_MS = 2000;
@@ -17,11 +16,6 @@ interface Props {
   kind: string;
   objectKey: string;
   params: Route['params'];
-}
-
-/** As a `datetime-local` field has it. */
-function localTimeOf(timeMs: number): string {
-  return isoOf(timeMs - new Date(timeMs).getTimezoneOffset() * 60_000).slice(0, 19);
 }
 
 function Stepper({
@@ -35,14 +29,13 @@ function Stepper({
 }): ReactNode {
   const at = chosen ? versions.indexOf(chosen) : -1;
   const goTo = (version: VersionEntry | undefined): (() => void) | undefined =>
-    version && (() => change(choosing(version), 'replace'));
+    version &&
+    (() => {
+      change(choosing(version), 'replace');
+      showChosen();
+    });
   const [older, newer] = [goTo(versions[at - 1]), goTo(versions[at + 1])];
   useKeys({ j: older, k: newer });
-  // The field has whole seconds, and stands for the end of one.
-  const chooseTime = (typed: string): void => {
-    if (typed) change({ ...choosing(undefined), time: isoOf(Date.parse(typed) + 999) }, 'replace');
-  };
-  const shownMs = Date.parse(time ?? '') || chosen?.timeMs;
   return (
     <div className="toolbar">
       <span className="joined">
@@ -53,39 +46,12 @@ function Stepper({
           Newer →
         </button>
       </span>
-      <label>
-        As it was at{' '}
-        <input
-          key={time === undefined ? at : 'typed'}
-          type="datetime-local"
-          step="1"
-          max="9999-12-31T23:59:59"
-          defaultValue={shownMs && localTimeOf(shownMs)}
-          onBlur={({ target }) => target.value !== target.defaultValue && chooseTime(target.value)}
-          onKeyDown={({ key, currentTarget }) => key === 'Enter' && chooseTime(currentTarget.value)}
-        />
-      </label>
+      <TimeField
+        label="As it was at"
+        valueMs={time === undefined ? chosen?.timeMs : Date.parse(time)}
+        onChoose={(timeMs) => change({ ...choosing(undefined), time: isoOf(timeMs) })}
+      />
     </div>
-  );
-}
-
-function Authorship({ kind, objectKey: key, version }: Omit<Props, 'params'> & { version: VersionEntry }): ReactNode {
-  const { timeMs, status, sequence, writer, remarks } = version;
-  const name = nameOfWriter(writer);
-  return (
-    <>
-      <div className="heading">
-        <h2>
-          <Badge word={status} /> <Time ms={timeMs} /> by{' '}
-          {writer.certainty === 'proven' ? <a href={hrefOf('run', { id: writer.run.id })}>{name}</a> : name}{' '}
-          <Badge word={writer.certainty} />
-        </h2>
-        <a className="button primary" href={hrefOf('why', { kind, key, at: sequence })}>
-          Why did this happen?
-        </a>
-      </div>
-      <Notes notes={remarks} tone="plain" />
-    </>
   );
 }
 
@@ -103,8 +69,10 @@ export function ObjectView({ kind, objectKey: key, params }: Props): ReactNode {
   if (latest !== undefined && latest !== revision && !history.isFetching) setRevision(latest);
   const versions = history.data?.versions ?? [];
   const chosen = chosenVersion(versions, params);
-  const before = chosen && versions[versions.indexOf(chosen) - 1];
-  const base = params.from === undefined ? before : versionAt(versions, params.from);
+  usePinnedParams(chosen ? choosing(chosen) : {});
+  const base = chosen && baseVersion(versions, chosen, params.from);
+  const isJoint = chosen && base && params.show !== 'yaml' && base !== versions[versions.indexOf(chosen) - 1];
+  const named = params.from === undefined ? undefined : versionAt(versions, params.from);
   return (
     <>
       <div className="heading">
@@ -119,7 +87,14 @@ export function ObjectView({ kind, objectKey: key, params }: Props): ReactNode {
           <Answer<unknown> to={activity.data ? history : activity}>
             {() => (
               <>
-                {chosen && <Authorship kind={kind} objectKey={key} version={chosen} />}
+                {isJoint ? (
+                  <JointAuthorship kind={kind} objectKey={key} versions={versionsBetween(versions, base, chosen)} />
+                ) : (
+                  chosen && <Authorship kind={kind} objectKey={key} version={chosen} />
+                )}
+                {params.from !== undefined && !named && (
+                  <Notes notes={[`History has no version at position ${params.from} to compare with.`]} />
+                )}
                 <Stepper versions={versions} chosen={chosen} time={params.time} />
                 {chosen ? (
                   <VersionBody objectKey={key} version={chosen} base={base} params={params} />
@@ -132,7 +107,7 @@ export function ObjectView({ kind, objectKey: key, params }: Props): ReactNode {
         </section>
         <div>
           {versions.length > 0 && (
-            <Versions versions={versions} chosen={chosen} base={params.from === undefined ? undefined : base} />
+            <Versions versions={versions} chosen={chosen} base={named === base ? base : undefined} />
           )}
           {activity.data && <Runs activity={activity.data} />}
         </div>

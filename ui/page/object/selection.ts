@@ -28,3 +28,24 @@ export function chosenVersion(
 export function choosing(version: VersionEntry | undefined): Record<string, number | undefined> {
   return { at: version?.sequence, time: undefined, uid: undefined, rv: undefined };
 }
+
+/** The version to compare with: the one that `from` names, unless that is the chosen one, and otherwise the one before. */
+export function baseVersion(
+  versions: VersionEntry[],
+  chosen: VersionEntry,
+  from: string | undefined,
+): VersionEntry | undefined {
+  const named = from === undefined ? undefined : versionAt(versions, from);
+  return named && named !== chosen ? named : versions[versions.indexOf(chosen) - 1];
+}
+
+/** The versions whose changes add up to the difference between two, oldest first. */
+export function versionsBetween(versions: VersionEntry[], a: VersionEntry, b: VersionEntry): VersionEntry[] {
+  const [first, last] = [Math.min(a.sequence, b.sequence), Math.max(a.sequence, b.sequence)];
+  return versions.filter(({ sequence }) => sequence > first && sequence <= last);
+}
+
+/** The chosen version heads the page, while in a narrow window the lists come after all of its text. */
+export function showChosen(): void {
+  scrollTo(0, 0);
+}
