@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
 
 const TONES = {
-  good: ['success', 'active', 'complete', 'created', 'live', 'same', 'proven'],
+  good: ['success', 'active', 'complete', 'created', 'live', 'same', 'proven', 'witnessed'],
   bad: [
     'error',
     'terminal',
@@ -26,6 +26,7 @@ const TONES = {
     'warn',
     'Warning',
     'not replayable',
+    'not authenticated',
   ],
   info: ['modified', 'bundle', 'changed', 'extra'],
 };
