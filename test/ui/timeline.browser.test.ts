@@ -113,8 +113,6 @@ test('the keyboard alone leads through the rows to a run', async () => {
   await page.keyboard.press('Tab');
   for (let row = 0; row < 40; row++) {
     const key = `team-49/map-${49 + 50 * row}`;
-    // Rows follow a scroll only with the next frame, and an arrow towards one that is not there yet does nothing.
-    await page.getByRole('rowheader').getByText(key, { exact: true }).waitFor();
     await page.keyboard.press('ArrowDown');
     await textOf(page.locator(':focus')).toBe(`ConfigMap\n${key}`);
   }

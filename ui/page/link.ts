@@ -19,7 +19,7 @@ function understood(name: string, given: string): [name: string, value: string] 
     return 'timeMs' in point ? ['time', isoOf(point.timeMs)] : [name, text];
   }
   if (name === 'from' && !/^\d+$/.test(text)) throw new Error('Give the position of a version, such as 120.');
-  if (name !== 'since' && name !== 'until') return [name, given];
+  if (!['since', 'until', 'resume'].includes(name)) return [name, given];
   if (name === 'until' || text !== 'all') parseTime(text);
   return [name, text];
 }

@@ -5,6 +5,7 @@ import { activityOf } from '../../../libs/history/timeline/activity.ts';
 import { ArchiveMarks } from '../../../libs/history/timeline/archive-marks.ts';
 import { LiveMarks } from '../../../libs/history/timeline/live-marks.ts';
 import { Marks } from '../../../libs/history/timeline/marks.ts';
+import { findRow } from '../../../libs/history/timeline/row-names.ts';
 import { pageOfRows, type RowQuery } from '../../../libs/history/timeline/rows.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
 import { GAPS_KEY } from '../../../libs/shared/records/gaps.ts';
@@ -214,4 +215,41 @@ test('a run is in the rows of objects that only its answers name', () => {
     }),
   );
   expect(marks.rows.map(({ key }) => key)).toEqual(['a/parent', 'b/gone', 'b/made-x']);
+});
+
+describe('rows are named as on the command line', () => {
+  const marks = new Marks();
+  for (const [apiVersion, kind, keys, aliases] of [
+    ['v1', 'ConfigMap', ['shop/app-info', 'default/app-info', 'shop/other']],
+    ['extensions.toolkit.fluxcd.io/v1alpha1', 'ClusterConfigMap', ['app-info']],
+    ['v1', 'Namespace', ['shop', 'shop-2']],
+    ['v1', 'Service', ['shop/web']],
+    ['serving.example.com/v1', 'Service', ['shop/fn'], ['ksvc']],
+  ] as const) {
+    marks.setSource(kind + apiVersion, { apiVersion, kind, aliases }, false);
+    for (const key of keys) marks.addVersion(kind + apiVersion, key, { sequence: 1, timeMs: 1, isDeletion: false });
+  }
+  marks.addRun(runOf({ id: 'run', kind: { apiVersion: 'apps/v1', kind: 'Deployment' }, key: 'a/web', startedAt: 1 }));
+
+  test.for<[Partial<RowQuery>, string]>([
+    [{ search: 'configmap/app-info' }, 'default/app-info shop/app-info'],
+    [{ search: 'cm/shop/app' }, 'shop/app-info'],
+    [{ search: 'configmaps app-info -n shop' }, 'shop/app-info'],
+    [{ search: 'ccm' }, 'app-info'],
+    [{ search: 'KSVC' }, 'shop/fn'],
+    [{ search: 'deploy.apps/web' }, 'a/web'],
+    [{ search: 'shop/o' }, 'shop/other'],
+    [{ kind: 'Deployment' }, 'a/web'],
+    [{ kind: 'Service' }, 'shop/web'],
+    [{ kind: 'services' }, 'shop/web shop/fn'],
+    [{ namespace: 'shop' }, 'shop/app-info shop/other shop shop/web shop/fn'],
+  ])('%j', ([query, keys]) => {
+    expect(pageOfRows(marks, { ...WHOLE, ...query }).rows.map(({ key }) => key)).toEqual(keys.split(' '));
+  });
+
+  test('one object is in "default" unless told, and a cluster-scoped one ignores the namespace', () => {
+    expect(findRow(marks, { kind: 'cm', name: 'app-info' })?.key).toBe('default/app-info');
+    expect(findRow(marks, { kind: 'ccm', namespace: 'shop', name: 'app-info' })?.key).toBe('app-info');
+    expect(findRow(marks, { kind: 'Deployment', namespace: 'a', name: 'web' })?.runs).toHaveLength(1);
+  });
 });

@@ -43,8 +43,7 @@ function percent(share: number): string {
   return `${(100 * share).toFixed(2)}%`;
 }
 
-export function RowCells({ row, span: { fromMs, toMs, bins } }: { row: DrawnRow; span: Bins }): ReactNode {
-  const { kind, key, lives } = row;
+export function Track({ row, span: { fromMs, toMs, bins } }: { row: DrawnRow; span: Bins }): ReactNode {
   // A life begins and ends where its marks are drawn, which is in the middle of their bins.
   const placeOf = (timeMs: number): number => {
     const share = (timeMs - fromMs) / (toMs - fromMs);
@@ -55,29 +54,22 @@ export function RowCells({ row, span: { fromMs, toMs, bins } }: { row: DrawnRow;
     right: percent(1 - placeOf(diedMs)),
   });
   return (
-    <>
-      <div role="rowheader" className="label">
-        <a href={hrefOf('object', { kind, key })} tabIndex={-1} title={`${kind} ${key}`}>
-          <span className="dim">{kind.split('.')[0]}</span> <span>{key}</span>
-        </a>
-      </div>
-      <div role="gridcell" className="track">
-        {lives.map((life, at) => (
-          <span key={at} className="life" style={stretchOf(life)} />
-        ))}
-        {marksOf(row).map(({ id, bin, count, className, text, href }) => (
-          <a
-            key={id}
-            href={href}
-            tabIndex={-1}
-            title={text}
-            aria-label={text}
-            className={`mark ${className}${count > 1 ? ' several' : ''}`}
-            style={{ left: percent((bin + 0.5) / bins) }}
-          />
-        ))}
-      </div>
-    </>
+    <div role="gridcell" className="track">
+      {row.lives.map((life, at) => (
+        <span key={at} className="life" style={stretchOf(life)} />
+      ))}
+      {marksOf(row).map(({ id, bin, count, className, text, href }) => (
+        <a
+          key={id}
+          href={href}
+          tabIndex={-1}
+          title={text}
+          aria-label={text}
+          className={`mark ${className}${count > 1 ? ' several' : ''}`}
+          style={{ left: percent((bin + 0.5) / bins) }}
+        />
+      ))}
+    </div>
   );
 }
 
