@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { styled, Terminal } from '../../cli/output/terminal.ts';
 import { passes, type FeedItem } from '../../libs/history/live/feed.ts';
-import { namesKind } from '../../libs/history/archive/kind-names.ts';
+import { aliasesOf, namesKind, withoutAlias } from '../../libs/history/archive/kind-names.ts';
 import type { RunRecord } from '../../libs/shared/records/results.ts';
 import { ESCAPE } from './helpers.ts';
 
@@ -40,6 +40,23 @@ test.for<[string, string, string, boolean]>([
   ['events.events.k8s.io', 'v1', 'Event', false],
 ])('kinds are named as for kubectl: %s for %s %s is %s', ([typed, apiVersion, kind, names]) => {
   expect(namesKind(typed, { apiVersion, kind })).toBe(names);
+});
+
+test('a kind is also named by its short names and irregular plural, once the log has them', () => {
+  const Mouse = { apiVersion: 'zoo.example.com/v1', kind: 'Mouse' };
+  const aliases = aliasesOf({ ...Mouse, plural: 'mice', shortNames: ['ms', 'mouses'], namespaced: true, verbs: [] });
+  expect(aliases).toEqual(['mice', 'ms']);
+  const sources = [
+    { ...Mouse, aliases },
+    { apiVersion: 'cluster.example.com/v1', kind: 'MachineSet', aliases: ['ms'] },
+  ];
+  expect(['mice', 'ms.zoo', 'mouse', 'cm'].map((typed) => withoutAlias(typed, sources))).toEqual([
+    'Mouse.zoo.example.com',
+    'Mouse.zoo.example.com',
+    'mouse',
+    'cm',
+  ]);
+  expect(() => withoutAlias('ms', sources)).toThrow('could be Mouse.zoo.example.com or MachineSet.cluster.example.com');
 });
 
 test('a run concerns its key and what it wrote, but not what it only read', () => {

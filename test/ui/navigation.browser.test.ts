@@ -97,7 +97,10 @@ test('a focused mark that leaves the range gives the focus to its row, and Follo
 });
 
 test('a copied link to the last minute shows the same minute later', async () => {
-  const page = await openAt('timeline?since=1m', { permissions: ['clipboard-read', 'clipboard-write'] });
+  const page = await openAt('timeline?since=1m', {
+    permissions: ['clipboard-read', 'clipboard-write'],
+    expected: /status of 401/,
+  });
   await page.locator('.totals').waitFor();
   await page.getByRole('button', { name: 'Copy link' }).click();
   await page.getByRole('button', { name: 'Copied' }).waitFor();
@@ -230,5 +233,4 @@ test.for([1366, 390])('rows with long names can be told apart, %i pixels wide', 
   const lines = page.locator('[role=rowheader] span');
   expect(await lines.evaluateAll((all) => all.filter((line) => line.scrollWidth > line.clientWidth).length)).toBe(0);
   await expectAccessible(page);
-  if (process.env.SHOT) await page.screenshot({ path: `/tmp/timeline-${width}.png` }); // SHOT
 });

@@ -1,5 +1,5 @@
 import { Feed, passes, type FeedFilter, type FeedItem } from '../../../libs/history/live/feed.ts';
-import { namesKind } from '../../../libs/history/archive/kind-names.ts';
+import { namesKind, withoutAlias } from '../../../libs/history/archive/kind-names.ts';
 import { controllerNames } from '../../../libs/history/live/status.ts';
 import { groupKindOf, keyOf } from '../../../libs/shared/kube/objects.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
@@ -86,12 +86,14 @@ export async function tail(
   signal: AbortSignal,
 ): Promise<void> {
   const since = options.since === undefined ? undefined : new Date(Date.now() - options.since);
+  const filter: FeedFilter = { ...options };
   const feed = new Feed(log, since, (item) => {
-    if (!passes(item, options)) return;
+    if (!passes(item, filter)) return;
     if (options.output === 'json') out.json(item);
     else out.line(styled('dim', `${clockOf(item.time)} `), ...spansOf(item));
   });
   const sources = await feed.open(signal);
+  filter.kind &&= withoutAlias(filter.kind, sources);
   for (const warning of await warningsAbout(options, sources, log)) notes.line(styled('yellow', warning));
   notes.line(styled('dim', `Following ${log.names.instance} at ${log.address}. Ctrl-C stops.`));
   for (;;) {

@@ -1,3 +1,4 @@
+import type { Resource } from '../../shared/kube/discovery.ts';
 import { groupKindOf, groupOf, type KindName } from '../../shared/kube/objects.ts';
 import { UserError } from '../../shared/process/errors.ts';
 
@@ -51,12 +52,17 @@ export function namesKind(typed: string, { apiVersion, kind, aliases = [] }: Nam
   return qualifier === '' || [group, `${version}.${group}`].some((full) => `${full}.`.startsWith(`${qualifier}.`));
 }
 
+/** The names that the cluster has for a kind, and that `namesKind` could not tell by itself. */
+export function aliasesOf({ apiVersion, kind, plural, shortNames = [] }: Resource): string[] {
+  return [plural, ...shortNames].filter((name) => !namesKind(name, { apiVersion, kind }));
+}
+
 /** Only sources have aliases. This spells one out, so that it names the kind of an object or of a call too. */
 export function withoutAlias(typed: string, sources: NamedKind[]): string {
   const named = sources.filter((source) => namesKind(typed, source));
-  const [first] = named;
-  if (!first || named.some(({ apiVersion, kind }) => namesKind(typed, { apiVersion, kind }))) return typed;
-  const kinds = [...new Set(named.map(groupKindOf))];
-  if (kinds.length > 1) throw new UserError(`"${typed}" could be ${kinds.join(' or ')}. Give its group too.`);
-  return groupKindOf(first);
+  if (named.every(({ apiVersion, kind }) => namesKind(typed, { apiVersion, kind }))) return typed;
+  const [only = typed, ...others] = new Set(named.map(groupKindOf));
+  if (others.length > 0)
+    throw new UserError(`"${typed}" could be ${[only, ...others].join(' or ')}. Give its group too.`);
+  return only;
 }

@@ -6,13 +6,14 @@ import type { KubeTransport } from './transport.ts';
 /** A kind as the API server serves it. */
 export interface Resource extends KindName {
   readonly plural: string;
+  readonly shortNames?: readonly string[] | undefined;
   readonly namespaced: boolean;
   readonly verbs: readonly string[];
   readonly subresources?: readonly string[];
 }
 
 interface ResourceList {
-  resources?: { name: string; kind: string; namespaced: boolean; verbs?: string[] }[];
+  resources?: { name: string; kind: string; namespaced: boolean; verbs?: string[]; shortNames?: string[] }[];
 }
 
 function prefixOf(apiVersion: string): string {
@@ -53,10 +54,11 @@ export async function resourcesOf(
     resources.filter(({ name }) => name.startsWith(`${plural}/`)).map(({ name }) => name.slice(plural.length + 1));
   return resources
     .filter(({ name }) => !name.includes('/'))
-    .map(({ name, kind, namespaced, verbs = [] }) => ({
+    .map(({ name, kind, namespaced, verbs = [], shortNames }) => ({
       apiVersion,
       kind,
       plural: name,
+      shortNames,
       namespaced,
       verbs,
       subresources: subresourcesOf(name),

@@ -26,7 +26,7 @@ export function Label({ row: { kind, key }, among, width }: Props): ReactNode {
   const keys = among.filter((other) => other.kind === kind).map((other) => other.key);
   return (
     <div role="rowheader" className="label">
-      <a href={hrefOf('object', { kind, key })} tabIndex={-1} title={`${kind} ${key}`} aria-label={`${bare} ${key}`}>
+      <a href={hrefOf('object', { kind, key })} tabIndex={-1} title={`${kind} ${key}`}>
         <span className="dim">{shorten(hasNamesake ? kind : bare, kinds, fitting(FONTS.kind))}</span>{' '}
         <span>{shorten(key, keys, fitting(FONTS.key))}</span>
       </a>
