@@ -1,4 +1,5 @@
 import type { Change } from '../../libs/history/archive/object-history.ts';
+import { excerpts } from '../../libs/history/why/excerpts.ts';
 import type { RunSummary, Writer } from '../../libs/history/why/writers.ts';
 import { stringifyExact } from '../../libs/shared/json/exact.ts';
 import { truncate } from '../../libs/shared/process/errors.ts';
@@ -7,31 +8,20 @@ import { styled, type Span, type Style } from './terminal.ts';
 
 const VALUE_WIDTH = 40;
 const LONE_VALUE_WIDTH = 70;
-/** How many characters of a common prefix are shown before two long values differ. */
-const LEAD_IN = 10;
 
 export const CERTAINTY_STYLES: Record<Writer['certainty'], Style> = {
   proven: 'green',
+  witnessed: 'cyan',
   inferred: 'yellow',
   unknown: 'red',
 };
-
-/** Two long values are cut where they first differ, or the cuts could look the same. */
-function excerpts(before: string, after: string): [string, string] {
-  let shared = 0;
-  while (shared < before.length && before[shared] === after[shared]) shared++;
-  const isLong = Math.max(before.length, after.length) > VALUE_WIDTH && shared > 2 * LEAD_IN;
-  const cut = (text: string): string =>
-    truncate(isLong ? `…${text.slice(shared - LEAD_IN).replace(/^[\udc00-\udfff]/, '')}` : text, VALUE_WIDTH);
-  return [cut(before), cut(after)];
-}
 
 function fieldLine({ path, before, after }: Change['changes'][number]): Span[] {
   if (before === undefined || after === undefined) {
     const value = truncate(stringifyExact(before === undefined ? after : before), LONE_VALUE_WIDTH);
     return [before === undefined ? styled('green', '+ ') : styled('red', '- '), `${path}: ${value}`];
   }
-  const [old, fresh] = excerpts(stringifyExact(before), stringifyExact(after));
+  const [old, fresh] = excerpts(before, after, VALUE_WIDTH);
   return [styled('cyan', '~ '), `${path}: ${old} → ${fresh}`];
 }
 
@@ -60,6 +50,8 @@ export function runSpans({ id, controller, codeVersion, key, worker, startedAt, 
 export function writerSpans(writer: Writer): Span[] {
   if (writer.certainty === 'proven') return runSpans(writer.run);
   if (writer.certainty === 'unknown') return ['an unknown writer'];
+  if (writer.certainty === 'witnessed')
+    return [styled('bold', writer.user), styled('dim', writer.manager ? `, with ${writer.manager}` : '')];
   return [styled('bold', writer.manager), styled('dim', ', going by managedFields')];
 }
 

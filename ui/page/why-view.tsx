@@ -11,7 +11,8 @@ const LEAD_IN_MS = 1000;
 const TYPE_WORDS = { version: 'Version', run: 'Run', writer: 'Writer', other: '' };
 const CERTAINTIES = {
   proven: 'A record shows it.',
-  inferred: 'Going by managedFields, which a client fills in itself.',
+  witnessed: 'The witness saw a request that fits this version.',
+  inferred: 'Going by managedFields, which a client fills in itself, or by the evidence that is given.',
   unknown: 'Nothing recorded says, and Tidelog does not guess.',
 };
 
@@ -46,14 +47,16 @@ function Node({
 function Steps({ steps }: { steps: GraphStep[] }): ReactNode {
   return (
     <ol>
-      {steps.map(({ certainty, relation, node, branches, moreBranches }, at) => (
+      {steps.map(({ certainty, relation, node, branches, moreBranches, alternatives }, at) => (
         <li key={at}>
           <div className={`edge ${certainty}`}>
-            {branches.map((branch, index) => (
+            {[...branches, ...alternatives].map((branch, index) => (
               <div key={index} className="branch">
                 <Steps
                   steps={branch.map((step, depth) =>
-                    depth === 0 ? { ...step, relation: `also ${step.relation}` } : step,
+                    depth === 0
+                      ? { ...step, relation: `${index < branches.length ? 'also' : 'or'} ${step.relation}` }
+                      : step,
                   )}
                 />
               </div>
@@ -93,15 +96,26 @@ export function WhyView({ params: { id, kind, key, at } }: Pick<Route, 'params'>
     <>
       <Title text={id ? `Why ${graph.data?.subject.title ?? 'it'} ran` : `Why ${kind} ${key} changed`} />
       <Answer to={graph}>
-        {({ verdict, warnings, subject, steps, leads }) => (
+        {({ verdict, warnings, subject, steps, asides, leads }) => (
           <>
             <p className="note info conclusion">{verdict}</p>
             <Notes notes={warnings} />
             <div className="why">
-              <section className="graph" aria-label="The chain of causes, back in time">
-                <Node node={subject} />
-                <Steps steps={steps} />
-              </section>
+              <div>
+                <section className="graph" aria-label="The chain of causes, back in time">
+                  <Node node={subject} />
+                  <Steps steps={steps} />
+                </section>
+                {asides.map((aside) => (
+                  <Section key={aside.title} title={aside.title}>
+                    <p className="note info">{aside.verdict}</p>
+                    <div className="graph">
+                      {aside.subject && <Node node={aside.subject} />}
+                      <Steps steps={aside.steps} />
+                    </div>
+                  </Section>
+                ))}
+              </div>
               <div>
                 {leads.length > 0 && (
                   <Section title="Deleted just before">

@@ -1,5 +1,7 @@
 import type { TypedObject } from '../../../libs/history/archive/object-names.ts';
 import { readHistory, type ObjectHistory } from '../../../libs/history/archive/object-history.ts';
+import { describeMutation } from '../../../libs/history/why/conclusion.ts';
+import { isUnauthenticated, NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
 import { CHANGE_WORDS, remarkOn } from '../../../libs/history/why/words.ts';
 import { withArchive } from '../../connect/archive.ts';
 import { CERTAINTY_STYLES, fieldLines, stampSpan, writerSpans } from '../../output/changes.ts';
@@ -13,7 +15,7 @@ const INDENT = '    ';
 export function printHistory({ kind, key, versions }: ObjectHistory, out: Terminal): void {
   out.line(styled('bold', `${kind} ${key}`), `: ${versions.length} ${versions.length === 1 ? 'version' : 'versions'}`);
   for (const version of versions) {
-    const { time, change, sequence, note, writer } = version;
+    const { time, change, sequence, note, writer, mutations = [] } = version;
     out.line();
     out.line(
       `${clockOf(time)} `,
@@ -30,7 +32,11 @@ export function printHistory({ kind, key, versions }: ObjectHistory, out: Termin
     );
     for (const remark of [remarkOn(writer), note]) if (remark) out.line(INDENT, styled('dim', remark));
     for (const line of fieldLines(version, MAX_FIELDS)) out.line(INDENT, ...line);
+    for (const mutation of mutations) out.line(INDENT, styled('yellow', `${describeMutation(mutation)}.`));
   }
+  if (!versions.some(({ writer }) => isUnauthenticated(writer))) return;
+  out.line();
+  out.line(styled('yellow', NOT_AUTHENTICATED));
 }
 
 export async function showHistory(

@@ -1,6 +1,7 @@
 import type { Extent } from '../../../libs/history/archive/archive.ts';
 import type { VersionSummary } from '../../../libs/history/archive/code-versions.ts';
 import { findRun, listRuns, type RunList } from '../../../libs/history/archive/run-list.ts';
+import { isDenial } from '../../../libs/history/why/failures.ts';
 import { describeSlowing, describeStandIns, WITHHELD } from '../../../libs/history/why/words.ts';
 import { stringifyExact } from '../../../libs/shared/json/exact.ts';
 import { groupKindOf, keyOf } from '../../../libs/shared/kube/objects.ts';
@@ -14,6 +15,11 @@ import { styled, type Span, type Terminal } from '../../output/terminal.ts';
 import { OUTCOMES, type RunsSettings } from './settings.ts';
 
 const BODY_WIDTH = 200;
+
+/** A denial names its constraint only after the request and the webhook, so it is never cut. */
+function brief(text: string): string {
+  return isDenial(text) ? text : truncate(text, 120);
+}
 
 function briefCause({ causes, moreCauses = 0 }: RunRecord): string {
   const [first] = causes;
@@ -33,9 +39,7 @@ function printVersions(versions: VersionSummary[], out: Terminal, notes: Termina
       clockOf(lastRunAt),
       String(runs),
       styled(errors > 0 ? 'red' : undefined, String(errors)),
-      first
-        ? truncate(`${shortId(first.id)} at ${clockOf(first.startedAt)}, ${first.key}: ${first.outcome.error}`, 120)
-        : '',
+      first ? brief(`${shortId(first.id)} at ${clockOf(first.startedAt)}, ${first.key}: ${first.outcome.error}`) : '',
     ],
   );
   out.table(['CONTROLLER', 'VERSION', 'WORKERS', 'FIRST RUN', 'LAST RUN', 'RUNS', 'ERRORS', 'FIRST ERROR'], rows);
@@ -55,7 +59,7 @@ export function printRuns({ runs, total, versions }: RunList, out: Terminal, not
     briefCause(run),
     formatDuration(run.durationMs),
     styled(outcomeStyle(run.outcome), run.outcome.result),
-    truncate([describeActions(run), run.loop && 'slowed', run.outcome.error].filter(Boolean).join('; '), 120),
+    brief([describeActions(run), run.loop && 'slowed', run.outcome.error].filter(Boolean).join('; ')),
   ]);
   out.table(['RUN', 'STARTED', 'CONTROLLER', 'VERSION', 'KEY', 'CAUSE', 'TOOK', 'OUTCOME', 'DID'], rows);
   const changed = [...new Set(successors.map(({ controller }) => controller))];

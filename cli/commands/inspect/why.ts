@@ -1,9 +1,12 @@
 import type { TypedObject } from '../../../libs/history/archive/object-names.ts';
 import { explain } from '../../../libs/history/why/explain.ts';
 import type { Change } from '../../../libs/history/archive/object-history.ts';
+import { conclusionOf, describeMutation } from '../../../libs/history/why/conclusion.ts';
+import { isDenial } from '../../../libs/history/why/failures.ts';
 import {
+  branchesOf,
+  isChange,
   runOf,
-  controllerAndKey,
   type Explanation,
   type Link,
   type RepeatLink,
@@ -16,8 +19,9 @@ import {
   relationOf,
   remarkOn,
   REQUEUE_WORDS,
-  conclusionOf,
+  describeFailures,
 } from '../../../libs/history/why/words.ts';
+import { isUnauthenticated, nameOfWriter, NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
 import { splitKey } from '../../../libs/shared/kube/objects.ts';
 import { truncate } from '../../../libs/shared/process/errors.ts';
 import { formatDuration } from '../../../libs/shared/process/units.ts';
@@ -40,6 +44,10 @@ function changeSpans({ kind, key, change, time }: Change): Span[] {
   ];
 }
 
+function agoSpan(time: string): Span {
+  return styled('dim', ` (${formatDuration(Date.now() - Date.parse(time))} ago)`);
+}
+
 function repeatSpans(link: RepeatLink): Span[] {
   const { pattern, runs, sinceMs, isOpen } = link;
   const count = `${runs}${isOpen ? ' or more' : ''} earlier ${runs === 1 && !isOpen ? 'run' : 'runs'}, back to ${clockOf(sinceMs)}`;
@@ -52,7 +60,10 @@ function causeSpans(link: Link): Span[] {
     case 'write':
       return ['by ', ...writerSpans(link)];
     case 'change':
+    case 'follows':
       return changeSpans(link);
+    case 'failing':
+      return [`${clockOf(link.run.startedAt)}, the first of ${describeFailures(link)}: `, ...runSpans(link.run)];
     case 'deletion-request':
       return ['its deletion had been asked for', styled('dim', ` at ${clockOf(link.time)}`)];
     case 'requeue':
@@ -70,8 +81,7 @@ function causeSpans(link: Link): Span[] {
 function otherCauseSpans(links: Link[]): Span[] {
   const [cause, ...rest] = links;
   const writer = rest.findLast((link) => link.type === 'write');
-  const run = runOf(writer);
-  const by = run ? controllerAndKey(run) : writer?.certainty === 'inferred' ? writer.manager : undefined;
+  const by = writer && writer.certainty !== 'unknown' ? nameOfWriter(writer) : undefined;
   const spans = [...(cause ? causeSpans(cause) : []), by ? `, by ${by} (${writer?.certainty})` : ''];
   return [
     styled('dim', `also woken by ${spans.map((span) => (typeof span === 'string' ? span : span.text)).join('')}`),
@@ -79,19 +89,21 @@ function otherCauseSpans(links: Link[]): Span[] {
 }
 
 function detailsOf(link: Link): Span[][] {
-  const isChange = link.type === 'change' || link.type === 'deletion-request';
   const { outcome, loop } = runOf(link) ?? {};
   const error = outcome?.error;
   const remarks = [
-    isChange ? link.note : undefined,
-    link.type === 'write' ? remarkOn(link) : undefined,
+    link.type === 'follows' ? link.evidence : undefined,
+    isChange(link) ? link.note : undefined,
+    ...(link.type === 'write' ? [remarkOn(link), link.doubt] : []),
     link.type === 'missing' ? link.reason : undefined,
   ];
   const { others = [], moreCauses = 0 } = 'others' in link || 'moreCauses' in link ? link : {};
   return [
     // All of a new object's fields are new, so a few of them would say nothing.
-    ...(link.type === 'change' && link.change === 'modified' ? fieldLines(link, LINK_FIELDS) : []),
-    ...(error ? [[styled('red', truncate(error, 200))]] : []),
+    ...(isChange(link) && link.type !== 'deletion-request' && link.change === 'modified'
+      ? fieldLines(link, LINK_FIELDS)
+      : []),
+    ...(error ? [[styled('red', isDenial(error) ? error : truncate(error, 200))]] : []),
     ...(loop ? [[styled('yellow', describeSlowing(loop))]] : []),
     ...remarks.flatMap((remark) => (remark ? [[styled('dim', remark)]] : [])),
     ...others.map(otherCauseSpans),
@@ -104,30 +116,72 @@ function commandFor({ kind, key }: Change): string {
   return `tidelog why ${shellQuote(`${kind.toLowerCase()}/${name}`)}${namespace ? ` -n ${namespace}` : ''}`;
 }
 
+function printLinks(links: Link[], subject: Explanation['subject'], out: Terminal, indent = ''): void {
+  for (const [at, link] of links.entries()) {
+    const certainty = styled(CERTAINTY_STYLES[link.certainty], link.certainty.padEnd(MARGIN.length));
+    const above = links[at - 1] ?? subject;
+    const stamp = link.type === 'write' && 'missingBefore' in above ? stampSpan(link, above) : '';
+    out.line(indent, certainty, relationOf(link, above), ...causeSpans(link), stamp);
+    for (const line of detailsOf(link)) out.line(indent, MARGIN, '  ', ...line);
+  }
+  for (const link of links.toReversed()) {
+    if (link.type !== 'follows') continue;
+    for (const alternative of link.alternatives ?? []) {
+      out.line(indent, styled('yellow', `or, in place of ${link.kind} ${link.key} at ${clockOf(link.time)}:`));
+      printLinks(alternative, subject, out, `${indent}  `);
+    }
+  }
+}
+
+function printChain(
+  { subject, field, links, mutations = [] }: Pick<Explanation, 'field' | 'links' | 'mutations'> & { subject: Change },
+  out: Terminal,
+): void {
+  out.line(...changeSpans(subject), agoSpan(subject.time));
+  const isTelling = field !== undefined || subject.change === 'modified';
+  for (const line of isTelling ? fieldLines(subject, SUBJECT_FIELDS) : []) out.line('  ', ...line);
+  if (subject.note) out.line('  ', styled('dim', subject.note));
+  out.line();
+  for (const mutation of mutations) {
+    const { certainty, evidence } = mutation;
+    out.line(styled(CERTAINTY_STYLES[certainty], certainty.padEnd(MARGIN.length)), describeMutation(mutation));
+    out.line(MARGIN, '  ', styled('dim', evidence));
+  }
+  printLinks(links, subject, out);
+}
+
+function printAsides({ subject, links, meant, failing = [] }: Explanation, out: Terminal): void {
+  if (meant) {
+    out.line();
+    out.line('That only reports or finishes something. The last change that someone meant:');
+    printChain(meant, out);
+    out.line();
+    out.line(styled('bold', conclusionOf(meant)));
+  }
+  for (const chain of failing) {
+    out.line();
+    out.line(styled('red', `The controller ${runOf(chain[0])?.controller} is failing on it:`));
+    printLinks(chain, subject, out);
+    out.line();
+    out.line(styled('bold', conclusionOf({ subject, links: chain })));
+  }
+  const shown = [links, meant?.links ?? [], ...failing].flatMap(branchesOf).flat();
+  if (shown.some((link) => link.type === 'write' && isUnauthenticated(link)))
+    out.line(styled('yellow', NOT_AUTHENTICATED));
+}
+
 export function printExplanation(explanation: Explanation, out: Terminal): void {
-  const { kind, key, subject, field, links, leads, fight } = explanation;
-  const ago = styled('dim', ` (${formatDuration(Date.now() - Date.parse(subject.time))} ago)`);
+  const { kind, key, subject, links, leads, fight } = explanation;
   if (subject.change === 'written') {
     out.line(
       styled('bold', `${kind} ${key}`),
       ` had a ${subject.verb} call`,
       styled('dim', ` at ${clockOf(subject.time)}`),
-      ago,
+      agoSpan(subject.time),
     );
-  } else {
-    out.line(...changeSpans(subject), ago);
-    const isTelling = field !== undefined || subject.change === 'modified';
-    for (const line of isTelling ? fieldLines(subject, SUBJECT_FIELDS) : []) out.line('  ', ...line);
-    if (subject.note) out.line('  ', styled('dim', subject.note));
-  }
-  out.line();
-  for (const [at, link] of links.entries()) {
-    const certainty = styled(CERTAINTY_STYLES[link.certainty], link.certainty.padEnd(MARGIN.length));
-    const above = links[at - 1] ?? subject;
-    const stamp = link.type === 'write' && 'missingBefore' in above ? stampSpan(link, above) : '';
-    out.line(certainty, relationOf(link, above), ...causeSpans(link), stamp);
-    for (const line of detailsOf(link)) out.line(MARGIN, '  ', ...line);
-  }
+    out.line();
+    printLinks(links, subject, out);
+  } else printChain({ ...explanation, subject }, out);
   out.line();
   if (fight) out.line(styled('red', `Fight: ${describeFight(fight)}.`));
   for (const link of links) {
@@ -141,6 +195,7 @@ export function printExplanation(explanation: Explanation, out: Terminal): void 
     );
     out.line(`  ${commandFor(lead)}`);
   }
+  printAsides(explanation, out);
 }
 
 export async function showWhy(

@@ -5,6 +5,8 @@ import type { Archive, Extent } from './archive.ts';
 import { findObject, whyNoVersions, type TypedObject } from './object-names.ts';
 import { RunSearch } from './run-search.ts';
 import { describeBreak, isExact, refuseHiddenField, touchingField, Versions, type Version } from './versions.ts';
+import type { Mutation } from '../why/links.ts';
+import { findMutations } from '../why/mutations.ts';
 import { findWriter, ownerAsWriter, type Writer } from '../why/writers.ts';
 
 /** A version as commands print it. */
@@ -21,11 +23,11 @@ export interface ObjectHistory extends KindName {
   key: string;
   notes: string[];
   /** Oldest first. */
-  versions: (Change & { writer: Writer })[];
+  versions: (Change & { writer: Writer; mutations?: Mutation[] | undefined })[];
 }
 
 export function changeOf(version: Version, extent: Extent): Change {
-  const { source: _source, managers: _managers, owners: _owners, facts: _facts, changes, ...rest } = version;
+  const { source: _source, managers: _managers, owners: _owners, facts: _facts, credit: _credit, changes, ...rest } = version;
   const plain = changes.map(({ path, before, after }) => ({ path, before, after }));
   return { ...rest, changes: plain, note: describeBreak(version, extent) };
 }
@@ -48,13 +50,12 @@ export async function readHistory(
   const { source, ...object } = found;
   const all = await versions.of(source, found.key, field);
   const search = new RunSearch(archive);
+  const mutations = await findMutations(archive, await versions.of(source, found.key), field);
   const history: ObjectHistory = { ...object, versions: [] };
   for (const version of field ? touchingField(all) : all) {
     if (Date.parse(version.time) < sinceMs) continue;
-    const writer = canProve(version, field)
-      ? (await findWriter(version, search, extent)).writer
-      : ownerAsWriter(version);
-    history.versions.push({ ...changeOf(version, extent), writer });
+    const writer = canProve(version, field) ? (await findWriter(version, search, extent)).writer : ownerAsWriter(version);
+    history.versions.push({ ...changeOf(version, extent), writer, mutations: mutations.get(version.sequence) });
   }
   return history;
 }

@@ -2,13 +2,16 @@ import { contentOf } from '../../engine/fields/content.ts';
 import type { FieldChange, Step } from '../../engine/fields/field-diff.ts';
 import { changesAt } from '../../engine/fields/field-path.ts';
 import { latestWriters, ownersOf, writersBetween, type Manager } from '../../engine/fields/managers.ts';
-import type { KindName, OwnerReference, StoredObject } from '../../shared/kube/objects.ts';
+import { splitKey, type KindName, type OwnerReference, type StoredObject } from '../../shared/kube/objects.ts';
 import { isProjected, leftOutBy } from '../../shared/kube/projection.ts';
 import { isSecretKind } from '../../shared/kube/redaction.ts';
 import type { SourceState } from '../../shared/records/events.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import { describeSource, isSelective, type Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
+import type { Credit } from '../witness/credit.ts';
+import { readCredits, type Credits } from '../witness/credits.ts';
+import { writeOf } from '../witness/fit.ts';
 import type { Archive, Extent, RecordedEvent } from './archive.ts';
 import { factsOf, type Facts } from './facts.ts';
 import { describePosition } from './points.ts';
@@ -45,6 +48,8 @@ export interface Version extends KindName {
   formerManagers: Manager[];
   owners: OwnerReference[];
   facts: Facts;
+  /** What the witness saw of it. Undefined if the archive has no requests. */
+  credit?: Credit | undefined;
 }
 
 export interface SourceStatus {
@@ -61,6 +66,12 @@ function timeOf({ time }: RecordedEvent): string {
 
 type Crossing = (sequence: number, uid: string, resourceVersion: string | undefined, way: 'in' | 'out') => boolean;
 
+/** Turns the messages of one object into its versions. */
+interface Fold {
+  versions: Version[];
+  add(recorded: RecordedEvent): void;
+}
+
 /** Whether one has the objects with a label, and the other those without. */
 export function areOpposites(a: Source, b: Source): boolean {
   if (a.apiVersion !== b.apiVersion || a.kind !== b.kind || a.namespace !== b.namespace) return false;
@@ -73,6 +84,7 @@ export class Versions {
   readonly #archive: Archive;
   readonly #objects = new Map<string, Promise<Version[]>>();
   #states: Promise<Map<string, SourceStatus[]>> | undefined;
+  #hasRequests: Promise<boolean> | undefined;
 
   constructor(archive: Archive) {
     this.#archive = archive;
@@ -84,6 +96,24 @@ export class Versions {
     const versions = this.#objects.get(id) ?? this.#read(source, key, field);
     this.#objects.set(id, versions);
     return versions;
+  }
+
+  /** Reads many objects in one pass, so that `of` has them at hand. The keys are by the id of their source, and each source's are in one namespace. */
+  async preload(objects: ReadonlyMap<string, ReadonlySet<string>>): Promise<void> {
+    const folds = new Map<string, Fold>();
+    for (const [source, keys] of objects) {
+      const unread = [...keys].filter((key) => !this.#objects.has(JSON.stringify([source, key, []])));
+      const credits = unread.length > 0 ? await this.#creditsFor(source, unread) : undefined;
+      for (const key of unread) {
+        folds.set(JSON.stringify([source, key, []]), await this.#fold(source, key, [], credits));
+      }
+    }
+    if (folds.size === 0) return;
+    for await (const page of this.#archive.unparsed({ from: 1, through: this.#archive.extent.end.sequence, objects })) {
+      for (const { source, key, sequence, time, json, parse } of page)
+        folds.get(JSON.stringify([source, key, []]))?.add({ source, sequence, time, event: parse(json) });
+    }
+    for (const [id, { versions }] of folds) this.#objects.set(id, Promise.resolve(versions));
   }
 
   /** Oldest first. */
@@ -129,6 +159,20 @@ export class Versions {
   }
 
   async #read(source: string, key: string, field: readonly Step[]): Promise<Version[]> {
+    const fold = await this.#fold(source, key, field, await this.#creditsFor(source, [key]));
+    for await (const recorded of this.#archive.events({ sources: [source], key })) fold.add(recorded);
+    return fold.versions;
+  }
+
+  async #creditsFor(source: string, [key = '', ...others]: string[]): Promise<Credits | undefined> {
+    const archive = this.#archive;
+    this.#hasRequests ??= archive.requestCoverage?.().then(({ state }) => state !== 'off');
+    if (!(await this.#hasRequests)) return undefined;
+    const which = others.length > 0 ? { namespace: splitKey(key).namespace ?? '' } : { key };
+    return readCredits(archive, { kind: archive.extent.sources[source], ...which });
+  }
+
+  async #fold(source: string, key: string, field: readonly Step[], credits: Credits | undefined): Promise<Fold> {
     const { horizon, sources, gaps } = this.#archive.extent;
     const recordedAs = sources[source] ?? { apiVersion: '', kind: '' };
     const { apiVersion, kind } = recordedAs;
@@ -145,9 +189,9 @@ export class Versions {
       return states.findLast((each) => each.sequence < sequence)?.state === 'listing' ? 'listed' : undefined;
     };
 
-    for await (const recorded of this.#archive.events({ sources: [source], key })) {
+    const add = (recorded: RecordedEvent): void => {
       const { sequence, event } = recorded;
-      if (event.type === 'state' || event.type === 'progress') continue;
+      if (event.type === 'state' || event.type === 'progress') return;
       // Versions below the horizon may have holes between them, so only the last is kept.
       if (sequence <= horizon.sequence) versions.length = 0;
       let missingBefore = breakBefore(sequence);
@@ -185,10 +229,11 @@ export class Versions {
         formerManagers,
         owners,
         facts: factsOf(previous, object, changes),
+        credit: credits?.of(writeOf(recorded, previous, missingBefore !== undefined)),
       });
       previous = object;
-    }
-    return versions;
+    };
+    return { versions, add };
   }
 }
 

@@ -8,11 +8,14 @@ import { canProve, changeOf, type Change } from '../archive/object-history.ts';
 import { findObject, keysOf, whyNoVersions, type FoundObject, type TypedObject } from '../archive/object-names.ts';
 import { describePoint, describePosition, formatTime, resolvePoint, type Point } from '../archive/points.ts';
 import { RunSearch } from '../archive/run-search.ts';
+import { isMeant } from '../archive/facts.ts';
 import { refuseHiddenField, touchingField, Versions, type Version } from '../archive/versions.ts';
 import { findWriter, ownerAsWriter, summaryOf } from './writers.ts';
 import { findFight } from './fights.ts';
-import type { Explanation, Link } from './links.ts';
-import { requestsDeletion, Tracer, type Stretch } from './tracer.ts';
+import { isDenial, isFailure } from './failures.ts';
+import { controllerAndKey, isChange, runOf, type Explanation, type Link } from './links.ts';
+import { findMutations } from './mutations.ts';
+import { Tracer, type Stretch } from './tracer.ts';
 
 export interface Question {
   /** Explain the last change to this field, and not the last to the object. */
@@ -21,11 +24,11 @@ export interface Question {
   at?: Point | undefined;
 }
 
-function isDeletion(version: Version): boolean {
-  return version.change === 'deleted' || requestsDeletion(version);
+function isDeletion({ change, facts }: Version): boolean {
+  return change === 'deleted' || (change === 'modified' && facts.role === 'deletion');
 }
 
-/** The garbage collector and the namespace controller leave no name, but what sets them off is recorded. */
+/** For a deletion that the garbage collector does not account for. A finalizer's controller may have made it. */
 async function leadsFor(deleted: Version, archive: Archive, versions: Versions): Promise<Change[]> {
   const { extent } = archive;
   const { namespace } = splitKey(deleted.key);
@@ -76,21 +79,24 @@ async function chooseVersion(
 /** No version tells what the write changed, but its record proves that it was made. */
 async function explainUnrecorded(archive: Archive, typed: TypedObject, question: Question): Promise<Explanation> {
   const keys = keysOf(typed);
-  const wroteIt = ({ verb, target, wrote }: CallRecord): boolean =>
+  const isWriteToIt = ({ verb, target }: CallRecord): boolean =>
     isWrite(verb) &&
-    wrote !== undefined &&
     namesKind(typed.kind, target) &&
     keys.includes(keyOf({ namespace: target.namespace, name: target.name ?? '' }));
   let last: { run: RunRecord; call: CallRecord } | undefined;
+  let refusal = '';
   for await (const run of archive.runs({ mentioning: `"name":${JSON.stringify(typed.name)}` })) {
-    for (const call of run.calls.filter(wroteIt)) {
+    for (const call of run.calls.filter(isWriteToIt)) {
+      const denial = call.failure?.message ?? '';
+      if (isDenial(denial)) refusal = ` Run ${run.id} of ${controllerAndKey(run)} was refused: ${denial}`;
+      if (!call.wrote) continue;
       // A write that is answered with the same version as the one before it changed nothing.
       const isIdle = last && JSON.stringify(last.call.wrote) === JSON.stringify(call.wrote);
       if (!isIdle) last = { run, call };
     }
   }
   const problem = whyNoVersions(typed, archive.extent, last?.call.target);
-  if (!last || question.field || question.at) throw new UserError(problem);
+  if (!last || question.field || question.at) throw new UserError(last ? problem : problem + refusal);
   const { run, call } = last;
   const { apiVersion, kind, namespace, subresource } = call.target;
   const write: Link = { type: 'write', certainty: 'proven', run: summaryOf(run), verb: call.verb, subresource };
@@ -109,6 +115,17 @@ async function explainUnrecorded(archive: Archive, typed: TypedObject, question:
   };
 }
 
+/** The controllers that are failing on an object now, apart from those whose first failure is in the chain. */
+async function failingOn(found: FoundObject, shown: Link[], archive: Archive, tracer: Tracer): Promise<Link[][]> {
+  const controllers = new Set<string>();
+  for await (const { controller, kind, outcome } of archive.runs({ key: found.key, mentioning: '"error":' })) {
+    if (isFailure(outcome) && groupKindOf(kind) === groupKindOf(found)) controllers.add(controller);
+  }
+  const chains = await Promise.all([...controllers].map((controller) => tracer.failing(controller, found.key)));
+  const runs = new Set(shown.map((link) => runOf(link)?.id));
+  return chains.flatMap((links) => (links && !runs.has(runOf(links[0])?.id) ? [links] : []));
+}
+
 /** The chain of causes behind an object's last change, as far back as it can be shown. */
 export async function explain(archive: Archive, typed: TypedObject, question: Question = {}): Promise<Explanation> {
   const { extent } = archive;
@@ -120,22 +137,40 @@ export async function explain(archive: Archive, typed: TypedObject, question: Qu
   const subject = await chooseVersion(found, question, archive, versions);
   const search = new RunSearch(archive);
   const tracer = new Tracer(archive, versions, search);
+  // What a version did as a whole cannot be told from its changes to one field.
+  const all = (await versions.of(found.source, found.key)).filter(({ sequence }) => sequence <= subject.sequence);
+  const whole = all.at(-1) ?? subject;
   const start: Stretch = canProve(subject, field)
-    ? await tracer.writerOf(subject)
+    ? await tracer.writerOf(whole)
     : { links: [{ type: 'write', ...ownerAsWriter(subject) }] };
   const { links, version: origin } = await tracer.follow(start);
   const last = links.at(-1);
-  const isUnexplained = last?.type === 'write' && last.certainty === 'unknown' && origin && isDeletion(origin);
+  const isUnexplained =
+    last?.type === 'write' && (last.certainty === 'unknown' || last.doubt) && origin && isDeletion(origin);
   const before = (await versions.of(found.source, found.key, field)).filter(
     ({ sequence }) => sequence <= subject.sequence,
   );
   const fight = await findFight(before, async (version) => (await findWriter(version, search, extent)).writer);
+  const meant = field || isMeant(whole) ? undefined : all.findLast(isMeant);
+  const isShown = links.some((link) => isChange(link) && link.sequence === meant?.sequence);
+  const mutations = await findMutations(archive, meant ? [meant] : [whole], field);
+  const failing = field || question.at ? [] : await failingOn(found, links, archive, tracer);
   const { source: _source, ...object } = found;
   return {
     ...object,
     field: field && formatPath(field),
     subject: changeOf(subject, extent),
     links,
+    mutations: mutations.get(meant && isShown ? meant.sequence : subject.sequence),
+    meant:
+      meant && !isShown
+        ? {
+            subject: changeOf(meant, extent),
+            links: (await tracer.follow(await tracer.writerOf(meant))).links,
+            mutations: mutations.get(meant.sequence),
+          }
+        : undefined,
+    failing: failing.length > 0 ? failing : undefined,
     fight,
     leads: isUnexplained ? await leadsFor(origin, archive, versions) : [],
   };

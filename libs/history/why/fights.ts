@@ -67,6 +67,13 @@ function partyOf(writer: Writer, all: Writer[]): Party {
   if (writer.certainty === 'unknown') return { certainty: 'unknown' };
   if (writer.certainty === 'proven')
     return { certainty: 'proven', controller: writer.run.controller, key: writer.run.key };
+  if (writer.certainty === 'witnessed')
+    return {
+      certainty: 'witnessed',
+      user: writer.user,
+      manager: writer.manager,
+      isAuthenticated: writer.isAuthenticated,
+    };
   // A write whose record is missing is no further party.
   const same = all.find((each) => each.certainty === 'proven' && OUR_MANAGERS + each.run.controller === writer.manager);
   return same ? partyOf(same, all) : { certainty: 'inferred', manager: writer.manager };
@@ -74,6 +81,7 @@ function partyOf(writer: Writer, all: Writer[]): Party {
 
 export function nameOf(party: Party): string {
   if (party.certainty === 'unknown') return 'an unknown writer';
+  if (party.certainty === 'witnessed') return party.manager ? `${party.user} (${party.manager})` : party.user;
   return party.certainty === 'proven' ? controllerAndKey(party) : party.manager;
 }
 

@@ -1,12 +1,12 @@
-import { stringifyExact } from '../../shared/json/exact.ts';
 import { groupKindOf } from '../../shared/kube/objects.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
-import { truncate } from '../../shared/process/errors.ts';
 import type { Archive } from '../archive/archive.ts';
 import type { Change } from '../archive/object-history.ts';
 import { Versions } from '../archive/versions.ts';
 import { summaryOf, type RunSummary } from './writers.ts';
-import { controllerAndKey, type Explanation, type Link } from './links.ts';
+import { conclusionOf, describeMutation } from './conclusion.ts';
+import { excerpts } from './excerpts.ts';
+import { controllerAndKey, runOf, type Explanation, type Link, type Mutation } from './links.ts';
 import { Tracer } from './tracer.ts';
 import {
   CHANGE_WORDS,
@@ -16,8 +16,9 @@ import {
   relationOf,
   remarkOn,
   REQUEUE_WORDS,
-  conclusionOf,
+  describeFailures,
 } from './words.ts';
+import { isUnauthenticated, nameOfWriter, NOT_AUTHENTICATED } from './names.ts';
 
 const MAX_FIELDS = 4;
 const MAX_VALUE_LENGTH = 120;
@@ -49,6 +50,16 @@ export interface GraphStep {
   /** Further causes of the node before, each followed for a step or two. */
   branches: GraphStep[][];
   moreBranches: number;
+  /** Whole chains that could stand in place of this step and those after it. */
+  alternatives: GraphStep[][];
+}
+
+/** A further chain about the same object. */
+export interface Aside {
+  title: string;
+  verdict: string;
+  subject: GraphNode | undefined;
+  steps: GraphStep[];
 }
 
 export interface Graph {
@@ -57,15 +68,12 @@ export interface Graph {
   subject: GraphNode;
   /** Back in time. */
   steps: GraphStep[];
+  asides: Aside[];
   /** Deletions that Kubernetes would have followed with this one. They are facts, and not causes. */
   leads: GraphNode[];
 }
 
-function excerpt(value: unknown): string | undefined {
-  return value === undefined ? undefined : truncate(stringifyExact(value), MAX_VALUE_LENGTH);
-}
-
-function versionNode(version: Change): GraphNode {
+function versionNode(version: Change, mutations: Mutation[] = []): GraphNode {
   const { kind, key, change, time, sequence, note } = version;
   // All of a new object's fields are new, so a few of them would say nothing.
   const changes = change === 'modified' ? version.changes : [];
@@ -76,8 +84,15 @@ function versionNode(version: Change): GraphNode {
     title: `${kind} ${key}`,
     status: CHANGE_WORDS[change],
     timeMs: Date.parse(time),
-    fields: shown.map(({ path, before, after }) => ({ path, before: excerpt(before), after: excerpt(after) })),
-    remarks: [...(changes.length > shown.length ? [`${changes.length} fields in all.`] : []), ...(note ? [note] : [])],
+    fields: shown.map(({ path, ...values }) => {
+      const [before, after] = excerpts(values.before, values.after, MAX_VALUE_LENGTH);
+      return { path, before, after };
+    }),
+    remarks: [
+      ...(changes.length > shown.length ? [`${changes.length} fields in all.`] : []),
+      ...(note ? [note] : []),
+      ...mutations.map((each) => `${describeMutation(each)}. ${each.evidence}`),
+    ],
     opens: { view: 'object', kind: groupKindOf(version), key, at: sequence },
   };
 }
@@ -89,7 +104,7 @@ function runNode(run: RunSummary): GraphNode {
     title: controllerAndKey(run),
     status: outcome.result,
     timeMs: startedAt,
-    error: outcome.error && truncate(outcome.error, 2 * MAX_VALUE_LENGTH),
+    error: outcome.error,
     remarks: [`On ${worker}, code ${codeVersion}.`, ...(loop ? [`It was ${describeSlowing(loop)}.`] : [])],
     opens: { view: 'run', id },
   };
@@ -99,19 +114,32 @@ function runNode(run: RunSummary): GraphNode {
  * A node without a record of its own opens that of the node before it: a writer's edit, or the run that a sweep woke.
  */
 function nodeOf(link: Link, before: GraphNode): GraphNode {
-  const other = (title: string, status: string, remark?: string): GraphNode => ({
+  const other = (title: string, status: string, ...remarks: (string | undefined)[]): GraphNode => ({
     type: link.type === 'write' ? 'writer' : 'other',
     title,
     status,
-    remarks: remark ? [remark] : [],
+    remarks: remarks.filter((remark) => remark !== undefined),
     opens: before.opens,
   });
   switch (link.type) {
     case 'write':
       if (link.certainty === 'proven') return runNode(link.run);
-      return link.certainty === 'inferred'
-        ? other(link.manager, 'going by managedFields', remarkOn(link))
-        : other('An unknown writer', '', remarkOn(link));
+      if (link.certainty === 'unknown') return other('An unknown writer', '', remarkOn(link), link.doubt);
+      return other(
+        nameOfWriter(link),
+        link.certainty === 'inferred' ? 'going by managedFields' : 'seen by the witness',
+        remarkOn(link),
+        isUnauthenticated(link) ? NOT_AUTHENTICATED : undefined,
+        link.doubt,
+      );
+    case 'follows': {
+      const node = versionNode(link);
+      return { ...node, remarks: [link.evidence, ...node.remarks] };
+    }
+    case 'failing': {
+      const node = runNode(link.run);
+      return { ...node, remarks: [`It is the first of ${describeFailures(link)}.`, ...node.remarks] };
+    }
     case 'change':
     case 'deletion-request':
       return versionNode(link);
@@ -141,7 +169,7 @@ function labelOf(link: Link, above: Link | Explanation['subject']): string {
   if (link.type === 'deletion-request') return 'its deletion was asked for in';
   const relation = relationOf(link, above);
   if (link.type === 'write') return `${relation}by`;
-  return link.type === 'requeue' && link.run ? relation + REQUEUE_WORDS[link.reason] : relation.trimEnd();
+  return link.type === 'requeue' && link.run ? relation + REQUEUE_WORDS[link.reason] : relation.replace(/:? $/, '');
 }
 
 function stepsOf(links: Link[], subject: Explanation['subject'], first: GraphNode): GraphStep[] {
@@ -149,9 +177,11 @@ function stepsOf(links: Link[], subject: Explanation['subject'], first: GraphNod
   return links.map((link, at) => {
     const { others = [], moreCauses = 0 } = 'others' in link || 'moreCauses' in link ? link : {};
     const branches = others.map((other) => stepsOf(other, subject, before));
+    const alternatives =
+      (link.type === 'follows' ? link.alternatives : undefined)?.map((each) => stepsOf(each, subject, before)) ?? [];
     before = nodeOf(link, before);
     const relation = labelOf(link, links[at - 1] ?? subject);
-    return { certainty: link.certainty, relation, node: before, branches, moreBranches: moreCauses };
+    return { certainty: link.certainty, relation, node: before, branches, moreBranches: moreCauses, alternatives };
   });
 }
 
@@ -161,8 +191,24 @@ function loopsIn(links: Link[]): string[] {
   );
 }
 
+function asidesOf({ subject, meant, failing = [] }: Explanation, node: GraphNode): Aside[] {
+  const asides = failing.map((links): Aside => ({
+    title: `Failing: ${runOf(links[0])?.controller}`,
+    verdict: conclusionOf({ subject, links }),
+    subject: undefined,
+    steps: stepsOf(links, subject, node),
+  }));
+  if (!meant) return asides;
+  const first = versionNode(meant.subject, meant.mutations);
+  const steps = stepsOf(meant.links, meant.subject, first);
+  return [
+    { title: 'The last change that someone meant', verdict: conclusionOf(meant), subject: first, steps },
+    ...asides,
+  ];
+}
+
 export function graphOfChange(explanation: Explanation): Graph {
-  const { kind, key, subject, links, fight, leads, notes } = explanation;
+  const { kind, key, subject, links, fight, leads, notes, mutations } = explanation;
   const timeMs = Date.parse(subject.time);
   const node: GraphNode =
     subject.change === 'written'
@@ -174,13 +220,14 @@ export function graphOfChange(explanation: Explanation): Graph {
           remarks: [],
           opens: { view: 'timeline', controller: undefined, search: key, sinceMs: timeMs },
         }
-      : versionNode(subject);
+      : versionNode(subject, mutations);
   return {
     verdict: conclusionOf(explanation),
     warnings: [...(fight ? [`Fight: ${describeFight(fight)}.`] : []), ...loopsIn(links), ...notes],
     subject: node,
     steps: stepsOf(links, subject, node),
-    leads: leads.map(versionNode),
+    asides: asidesOf(explanation, node),
+    leads: leads.map((lead) => versionNode(lead)),
   };
 }
 
@@ -196,6 +243,7 @@ export async function graphOfRun(archive: Archive, run: RunRecord): Promise<Grap
     warnings: loopsIn(links),
     subject: node,
     steps: stepsOf(links.slice(1), subject, node),
+    asides: [],
     leads: [],
   };
 }

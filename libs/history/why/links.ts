@@ -2,6 +2,7 @@ import type { KindName } from '../../shared/kube/objects.ts';
 import type { RequeueReason } from '../../shared/records/requeues.ts';
 import type { Verb } from '../../shared/records/results.ts';
 import type { Change } from '../archive/object-history.ts';
+import type { Relation } from './causes.ts';
 import type { RunSummary, Writer } from './writers.ts';
 
 /** The causes of a run that the chain does not follow. */
@@ -13,7 +14,32 @@ export interface OtherCauses {
 }
 
 /** Who wrote the change above. */
-export type WriteLink = { type: 'write' } & Writer;
+export type WriteLink = Writer & {
+  type: 'write';
+  /** Why the chain ends here although the writer may have acted on some other change. */
+  doubt?: string | undefined;
+};
+
+/** The change that accounts for what an outside controller wrote above. */
+export interface FollowsLink extends Change {
+  type: 'follows';
+  certainty: 'inferred';
+  relation: Relation;
+  evidence: string;
+  /** The whole chains of other changes that could account for it as well, and that began elsewhere. */
+  alternatives?: Link[][] | undefined;
+}
+
+/** The key of the run above was failing already. `run` is the first that failed, and the chain goes on to its cause. */
+export interface FailingLink extends OtherCauses {
+  type: 'failing';
+  certainty: 'proven';
+  run: RunSummary;
+  /** How many have failed in a row. */
+  runs: number;
+  /** Earlier runs failed too, but have no record. */
+  isOpen: boolean;
+}
 
 /** What woke the run above. */
 export type CauseLink = OtherCauses &
@@ -42,11 +68,12 @@ export interface RepeatLink {
   isOpen: boolean;
 }
 
-export type Link = WriteLink | CauseLink | RequestLink | RepeatLink;
+export type Link = WriteLink | CauseLink | RequestLink | RepeatLink | FollowsLink | FailingLink;
 
 /** A writer in a fight, with the certainty of the writes that name it. */
 export type Party =
   | { certainty: 'proven'; controller: string; key: string }
+  | { certainty: 'witnessed'; user: string; manager?: string | undefined; isAuthenticated: boolean }
   | { certainty: 'inferred'; manager: string }
   | { certainty: 'unknown' };
 
@@ -57,6 +84,14 @@ export interface Fight {
   fields: string[];
 }
 
+/** A field that one of our mutators set. If it is `unknown`, the requester may as well have sent that value. */
+export interface Mutation {
+  mutator: { kind: string; name: string; generation: number };
+  path: string;
+  certainty: 'inferred' | 'unknown';
+  evidence: string;
+}
+
 export interface Explanation extends KindName {
   key: string;
   field?: string | undefined;
@@ -64,6 +99,11 @@ export interface Explanation extends KindName {
   subject: Change | { change: 'written'; verb: Verb; time: string };
   /** From the subject back in time. Each explains the one before it. */
   links: Link[];
+  mutations?: Mutation[] | undefined;
+  /** If the subject only reports or finishes something: the last change that someone meant, unless `links` has it. */
+  meant?: (Pick<Explanation, 'links' | 'mutations'> & { subject: Change }) | undefined;
+  /** For each controller that is failing on the object now, a chain that starts with a `failing` link. */
+  failing?: Link[][] | undefined;
   fight?: Fight | undefined;
   /** What was deleted just before a deletion that no run made. These are facts to look into, and not causes. */
   leads: Change[];
@@ -72,6 +112,30 @@ export interface Explanation extends KindName {
 
 export function runOf(link: Link | undefined): RunSummary | undefined {
   return link && 'run' in link ? link.run : undefined;
+}
+
+export function isChange(link: Link): link is Extract<Link, Change> {
+  return link.type === 'change' || link.type === 'deletion-request' || link.type === 'follows';
+}
+
+/** A chain, and the same with each of its alternatives in place of the rest. No two end at the same link. */
+export function branchesOf(links: Link[]): Link[][] {
+  const others = links.flatMap((link, at) =>
+    link.type === 'follows'
+      ? (link.alternatives ?? []).flatMap(branchesOf).map((branch) => [...links.slice(0, at), ...branch])
+      : [],
+  );
+  return [...new Map([links, ...others].map((branch) => [originOf(branch), branch])).values()];
+}
+
+/** Tells chains apart by where they end, and by whether that set them off. */
+export function originOf(links: Link[]): string {
+  return `${links.findLast(isChange)?.sequence} ${links.some(isStanding)}`;
+}
+
+/** Whether the link leads to a change that did not set off what is above it. */
+export function isStanding(link: Link): link is FollowsLink {
+  return link.type === 'follows' && (link.relation === 'schedule' || link.relation === 'upkeep');
 }
 
 export function controllerAndKey({ controller, key }: { controller: string; key: string }): string {

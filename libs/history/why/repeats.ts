@@ -4,7 +4,9 @@ import { runOf, controllerAndKey, type Link, type RepeatLink } from './links.ts'
 const MIN_OCCURRENCES = 3;
 
 function patternOf(stretch: Link[]): RepeatLink['pattern'] {
-  const reasons = stretch.map((link) => (link.type === 'requeue' ? link.reason : undefined));
+  const reasons = stretch.map((link) =>
+    link.type === 'requeue' ? link.reason : link.type === 'failing' ? 'retry' : undefined,
+  );
   if (reasons.every((reason) => reason === 'retry')) return 'retry';
   const timers = reasons.filter((reason) => reason === 'timer').length;
   const isOwnSchedule = reasons.every((reason) => reason === 'timer' || reason === 'retry');
@@ -19,7 +21,7 @@ export function foldRepeats(links: Link[], isCut: boolean): Link[] {
   const places = new Map<string, number[]>();
   for (const [at, link] of links.entries()) {
     const run = runOf(link);
-    if (!run) continue;
+    if (!run || link.type === 'failing') continue;
     if (!places.has(controllerAndKey(run))) places.set(controllerAndKey(run), []);
     places.get(controllerAndKey(run))?.push(at);
   }

@@ -5,8 +5,11 @@ import { changeOf } from '../archive/object-history.ts';
 import { describePosition } from '../archive/points.ts';
 import { RunSearch } from '../archive/run-search.ts';
 import type { Version, Versions } from '../archive/versions.ts';
+import type { Reason } from './causes.ts';
+import { failuresUpTo, isFailure } from './failures.ts';
+import { branchesOf, controllerAndKey, originOf, type CauseLink, type FollowsLink, type Link } from './links.ts';
+import { Relatives } from './relatives.ts';
 import { findWriter, summaryOf } from './writers.ts';
-import { controllerAndKey, type CauseLink, type Link } from './links.ts';
 import { foldRepeats } from './repeats.ts';
 
 type EventCause = Extract<Cause, { type: 'event' }>;
@@ -26,14 +29,17 @@ export interface Stretch {
 /** A key's own timers and retries do not count: they cost no search. */
 const MAX_SEARCHES = 16;
 const MAX_CAUSES_TRACED = 4;
+/** How many changes of outside controllers a chain passes through. */
+const MAX_DEPTH = 32;
 
 function withoutContents(record: RunRecord): RunOutline {
   const { calls: _calls, effects: _effects, requeues: _asked, events: _events, logs: _logs, ...rest } = record;
   return rest;
 }
 
-export function requestsDeletion({ change, changes }: Version): boolean {
-  return change === 'modified' && changes.some(({ path }) => path === 'metadata.deletionTimestamp');
+function tooLong(advice: string): Link {
+  const reason = `The chain is too long to follow at once. ${advice}`;
+  return { type: 'missing', certainty: 'unknown', cause: 'something earlier', reason };
 }
 
 /** Lowest first. Any of a run's causes would have woken it, so this only chooses the one to follow. */
@@ -47,13 +53,17 @@ function rankOf(cause: Cause, run: RunOutline, written: Version | undefined): nu
 /** Follows writes and causes back in time. */
 export class Tracer {
   readonly #search: RunSearch;
+  readonly #relatives: Relatives;
   readonly #archive: Archive;
   readonly #versions: Versions;
   /** By controller and key, and then by id. */
   readonly #runsByKey = new Map<string, Promise<Map<string, RunOutline>>>();
+  /** By the sequence of the version that they explain. */
+  readonly #chains = new Map<number, Stretch>();
 
   constructor(archive: Archive, versions: Versions, search: RunSearch = new RunSearch(archive)) {
     this.#search = search;
+    this.#relatives = new Relatives(archive, versions);
     this.#archive = archive;
     this.#versions = versions;
   }
@@ -65,17 +75,21 @@ export class Tracer {
     const written: Stretch = { links: [{ type: 'write', ...writer }], run: record, version };
     if (version.change !== 'deleted') return written;
     const all = await this.#versions.of(version.source, version.key);
-    const request = all.find((each) => each.uid === version.uid && requestsDeletion(each));
+    const request = all.find(
+      (each) => each.uid === version.uid && each.change === 'modified' && each.facts.role === 'deletion',
+    );
     if (!request) return written;
     const asked = await this.writerOf(request);
     // A deletion with no grace is two events and one answer.
     if (!asked.run && writer.certainty === 'proven' && writer.verb.startsWith('delete')) return written;
     const link: Link = { type: 'deletion-request', certainty: 'proven', ...changeOf(request, extent) };
-    return { ...asked, links: [...(record ? written.links : []), link, ...asked.links] };
+    const [asker] = asked.links;
+    const isAnother = writer.certainty === 'witnessed' && !(asker && 'user' in asker && asker.user === writer.user);
+    return { ...asked, links: [...(record || isAnother ? written.links : []), link, ...asked.links] };
   }
 
   /** The whole chain that begins with a stretch. */
-  async follow(start: Stretch): Promise<Stretch> {
+  async follow(start: Stretch, depth = 0): Promise<Stretch> {
     const links = [...start.links];
     const passed = new Set<string>();
     const ids = new Set<string>();
@@ -83,7 +97,8 @@ export class Tracer {
     for (let searches = 0; run && searches < MAX_SEARCHES && !ids.has(run.id);) {
       ids.add(run.id);
       passed.add(controllerAndKey(run));
-      const next = await this.#causeOf(run, version, passed);
+      const woken = await this.#causeOf(run, version, passed);
+      const next: Stretch = (await this.#firstFailure(run, woken)) ?? woken;
       const isOwnRequeue =
         next.run &&
         controllerAndKey(next.run) === controllerAndKey(run) &&
@@ -95,11 +110,61 @@ export class Tracer {
     }
     const folded = foldRepeats(links, run !== undefined);
     const last = folded.at(-1);
-    if (run && !(last?.type === 'repeat' && last.isOpen)) {
-      const reason = `The chain is too long to follow at once. "tidelog runs ${run.id}" shows the causes of this run.`;
-      folded.push({ type: 'missing', certainty: 'unknown', cause: 'something earlier', reason });
+    if (run && !(last?.type === 'repeat' && last.isOpen))
+      folded.push(tooLong(`"tidelog runs ${run.id}" shows the causes of this run.`));
+    return this.#followOutside({ links: folded, version }, depth);
+  }
+
+  /** The chain from the first failure of a key that is failing now. */
+  async failing(controller: string, key: string): Promise<Link[] | undefined> {
+    const runs = [...(await this.#runsOfKey({ controller, key })).values()];
+    const last = runs.at(-1);
+    const failures = last && failuresUpTo(runs, last);
+    return failures && (await this.follow({ links: [failures.link], run: failures.first })).links;
+  }
+
+  /** Whatever woke a key that was failing already did not make it fail. */
+  async #firstFailure(run: RunOutline, woken: Stretch): Promise<Stretch | undefined> {
+    if (!isFailure(run.outcome)) return undefined;
+    const failures = failuresUpTo([...(await this.#runsOfKey(run)).values()], run);
+    if (!failures || failures.first.id === run.id) return undefined;
+    const isRetry = run.causes.every((cause) => cause.type === 'requeue' && cause.reason === 'retry');
+    return { links: [{ ...failures.link, ...(!isRetry && { others: [woken.links] }) }], run: failures.first };
+  }
+
+  /** Goes on from a chain that ends at an outside writer, if that was a controller. */
+  async #followOutside(chain: Stretch, depth: number): Promise<Stretch> {
+    const { links, version } = chain;
+    const last = links.at(-1);
+    if (!version || last?.type !== 'write' || last.certainty === 'proven' || ('note' in last && last.note))
+      return chain;
+    const { causes, standing, doubt } = await this.#relatives.accountFor(version);
+    const reasons = standing ? [standing] : causes;
+    if (reasons.length > 0 && depth === MAX_DEPTH)
+      return { links: [...links, tooLong('Ask about the last change that it shows.')] };
+    const branches: Stretch[] = [];
+    const origins = new Set<string>();
+    for (const reason of reasons) {
+      const branch = await this.#followReason(reason, depth + 1);
+      const ends = branchesOf(branch.links).map(originOf);
+      if (!ends.every((end) => origins.has(end))) branches.push(branch);
+      for (const end of ends) origins.add(end);
     }
-    return { links: folded, version };
+    const [first, ...others] = branches;
+    if (!first) return doubt ? { ...chain, links: [...links.slice(0, -1), { ...last, doubt }] } : chain;
+    const [link, ...rest] = first.links as [FollowsLink, ...Link[]];
+    const alternatives = others.length > 0 ? others.map((each) => each.links) : undefined;
+    return { ...first, links: [...links, { ...link, alternatives }, ...rest] };
+  }
+
+  async #followReason({ version, relation, evidence }: Reason<Version>, depth: number): Promise<Stretch> {
+    const chain = this.#chains.get(version.sequence) ?? (await this.follow(await this.writerOf(version), depth));
+    this.#chains.set(version.sequence, chain);
+    const change = changeOf(version, this.#archive.extent);
+    return {
+      ...chain,
+      links: [{ type: 'follows', certainty: 'inferred', relation, evidence, ...change }, ...chain.links],
+    };
   }
 
   async #causeOf(run: RunOutline, written: Version | undefined, passed: Set<string>): Promise<Stretch> {
@@ -130,7 +195,9 @@ export class Tracer {
     const { extent } = this.#archive;
     const all = run.snapshot.log === extent.end.log ? await this.#versions.of(cause.source, cause.key) : [];
     const version = all.find(({ sequence, uid }) => sequence === cause.sequence && uid === cause.uid);
-    if (version) {
+    // After a restore of NATS, the same sequence is issued again.
+    const isReissued = new Set([version?.resourceVersion, cause.resourceVersion].filter(Boolean)).size > 1;
+    if (version && !isReissued) {
       const written = await this.writerOf(version);
       return {
         ...written,
@@ -139,7 +206,8 @@ export class Tracer {
     }
     const source = extent.sources[cause.source];
     const what = `${source ? groupKindOf(source) : cause.source} ${cause.key} ${cause.change}`;
-    return { links: [{ type: 'missing', certainty: 'unknown', cause: what, reason: this.#whyNoEvent(cause, run) }] };
+    const reason = isReissued ? 'A restore of NATS took that version back.' : this.#whyNoEvent(cause, run);
+    return { links: [{ type: 'missing', certainty: 'unknown', cause: what, reason }] };
   }
 
   #whyNoEvent({ source, key, sequence }: EventCause, run: RunOutline): string {
@@ -169,7 +237,7 @@ export class Tracer {
     };
   }
 
-  #runsOfKey({ controller, key }: RunOutline): Promise<Map<string, RunOutline>> {
+  #runsOfKey({ controller, key }: Pick<RunOutline, 'controller' | 'key'>): Promise<Map<string, RunOutline>> {
     const read = async (): Promise<Map<string, RunOutline>> => {
       const byId = new Map<string, RunOutline>();
       for await (const run of this.#archive.runs({ controller, key })) byId.set(run.id, withoutContents(run));

@@ -6,7 +6,15 @@ import { formatDuration } from '../../shared/process/units.ts';
 import type { Change } from '../archive/object-history.ts';
 import type { Writer } from './writers.ts';
 import { nameOf } from './fights.ts';
-import { runOf, controllerAndKey, type Explanation, type Fight, type Link, type RepeatLink } from './links.ts';
+import type { Relation } from './causes.ts';
+import {
+  controllerAndKey,
+  type Explanation,
+  type FailingLink,
+  type Fight,
+  type Link,
+  type RepeatLink,
+} from './links.ts';
 
 // Wording that the terminal and the page share.
 
@@ -23,6 +31,17 @@ export const REQUEUE_WORDS = {
   timer: 'a timer set by',
   retry: 'a retry of',
   stalled: 'a retry of',
+};
+
+const RELATION_WORDS: Record<Relation, string> = {
+  owner: "carrying out its owner's change: ",
+  replacement: 'as a replacement after ',
+  correction: 'in answer to ',
+  collection: 'as garbage after ',
+  report: 'reporting on ',
+  completion: 'completing ',
+  schedule: 'on the schedule of its owner, last meant as ',
+  upkeep: 'for no recorded change; last meant was ',
 };
 
 export const WITHHELD = {
@@ -45,9 +64,14 @@ export function describeStandIns({ standIns = [], calls, effects }: RunRecord): 
   return standIns.length > MAX_STAND_INS ? [...lines, `There are ${standIns.length - MAX_STAND_INS} more.`] : lines;
 }
 
+export function describeFailures({ runs, isOpen }: FailingLink): string {
+  return `${runs}${isOpen ? ' or more' : ''} failed ${runs === 1 && !isOpen ? 'run' : 'runs'}`;
+}
+
 export function remarkOn(writer: Writer): string | undefined {
   if (writer.certainty === 'proven') return undefined;
-  return writer.certainty === 'unknown' ? writer.reason : writer.note;
+  if (writer.certainty === 'unknown') return writer.reason;
+  return writer.note ?? (writer.certainty === 'inferred' ? writer.noUser : undefined);
 }
 
 export function rivalsOf({ pattern, rivals }: Loop): string {
@@ -76,39 +100,12 @@ export function describeLoop({ members }: RepeatLink): string {
 
 export function relationOf(link: Link, above: Link | Explanation['subject']): string {
   if (link.type === 'repeat' || link.type === 'deletion-request') return '';
+  if (link.type === 'follows') return RELATION_WORDS[link.relation];
+  if (link.type === 'failing') return 'failing since ';
   if (link.type !== 'write') return 'woken by ';
   if (!('change' in above)) return 'written ';
   if ('type' in above && above.type === 'deletion-request') return 'asked for ';
   if (above.change === 'deleted')
     return link.certainty === 'proven' && !link.verb.startsWith('delete') ? 'released ' : 'deleted ';
   return above.change === 'found' ? 'last written ' : 'written ';
-}
-
-function actionOf({ kind, key, change, changes }: Change): string {
-  const isDeletion = changes.some(({ path }) => path === 'metadata.deletionTimestamp');
-  const verbs = {
-    created: 'created',
-    modified: 'changed',
-    deleted: 'deleted',
-    found: 'last wrote',
-    left: 'deleted or relabelled',
-  };
-  return `${isDeletion && change === 'modified' ? 'deleted' : verbs[change]} ${kind} ${key}`;
-}
-
-/** The answer in a sentence. */
-export function conclusionOf({ subject, links }: Pick<Explanation, 'subject' | 'links'>): string {
-  const last = links.at(-1);
-  const origin = links.findLast((link) => link.type === 'change' || link.type === 'deletion-request') ?? subject;
-  const run = links.map(runOf).findLast(Boolean);
-  const runName = run ? controllerAndKey(run) : 'the run';
-  if (last?.type === 'write' && origin.change !== 'written') {
-    if (last.certainty !== 'inferred') return `It began with an unknown writer, who ${actionOf(origin)}.`;
-    const isOutside = last.note === undefined && origin.missingBefore === undefined;
-    return `${isOutside ? 'It began with' : 'The trail ends at'} ${last.manager}, which ${actionOf(origin)}.`;
-  }
-  if (last?.type === 'sweep')
-    return `It began with a sweep: ${runName} ran as a worker started, took over or resynced.`;
-  if (last?.type === 'requeue') return `It began with the code of ${run?.controller}, which asked for this run itself.`;
-  return last?.type === 'repeat' ? 'Its start is further back than was searched.' : `The trail ends at ${runName}.`;
 }

@@ -8,6 +8,7 @@ import { writtenBy, type CallRecord, type RunRecord, type Verb, type Written } f
 import type { Extent } from '../archive/archive.ts';
 import type { RunSearch } from '../archive/run-search.ts';
 import type { Version } from '../archive/versions.ts';
+import { caveatOf } from '../witness/credit.ts';
 
 export type RunSummary = Pick<
   RunRecord,
@@ -16,7 +17,23 @@ export type RunSummary = Pick<
 
 export type Writer =
   | { certainty: 'proven'; run: RunSummary; verb: Verb; subresource?: string | undefined }
-  | { certainty: 'inferred'; manager: string; time: string | undefined; note?: string | undefined }
+  | {
+      certainty: 'witnessed';
+      user: string;
+      manager: string | undefined;
+      /** Whether the witness made sure that the API server was its caller. */
+      isAuthenticated: boolean;
+      subresource?: string | undefined;
+      note?: string | undefined;
+    }
+  | {
+      certainty: 'inferred';
+      manager: string;
+      time: string | undefined;
+      note?: string | undefined;
+      /** Why no user is named, although the witness has recorded requests. */
+      noUser?: string | undefined;
+    }
   | { certainty: 'unknown'; reason: string };
 
 export interface Attribution {
@@ -112,12 +129,14 @@ function unrecordedRun(manager: string, { controllers }: Extent): string | undef
 }
 
 function whyNobody(version: Version, { controllers }: Extent): string {
+  const advice =
+    (version.credit && caveatOf(version.credit)) ?? "The API server's audit log has it, and the witness would.";
   const noRun = controllers ? `No run of ${controllers.join(', ')} did it` : 'No recorded run did it';
   if (isGone(version) || version.changes.some(({ path }) => path === 'metadata.deletionTimestamp')) {
-    return `${noRun}, and Kubernetes keeps no name for a deletion. The API server's audit log has it.`;
+    return `${noRun}, and Kubernetes keeps no name for a deletion. ${advice}`;
   }
   if (version.changes.length > 0 && version.changes.every(({ after }) => after === undefined)) {
-    return `${noRun}, and managedFields keeps no name for a removal. The API server's audit log has it.`;
+    return `${noRun}, and managedFields keeps no name for a removal. ${advice}`;
   }
   return `${noRun}, and managedFields names nobody.`;
 }
@@ -137,12 +156,27 @@ export function ownerAsWriter(version: Version): Writer {
 
 /** For a version that no run was found to have written. */
 function inferWriter(version: Version, extent: Extent): Writer {
+  const { credit, facts } = version;
   const writer = soleManager(version, whyNobody(version, extent));
-  return writer.certainty === 'inferred' ? { ...writer, note: unrecordedRun(writer.manager, extent) } : writer;
+  const manager = writer.certainty === 'inferred' ? writer.manager : undefined;
+  const note = manager && unrecordedRun(manager, extent);
+  if (credit?.type === 'witnessed') {
+    const {
+      user,
+      authenticated: isAuthenticated,
+      request: { subresource },
+    } = credit;
+    return { certainty: 'witnessed', user: user.username, manager, isAuthenticated, subresource, note };
+  }
+  // The witness is not asked about a status, and a break has its own note.
+  const isLacking = credit && facts.role === 'intent' && version.missingBefore === undefined;
+  return writer.certainty === 'inferred'
+    ? { ...writer, note, noUser: isLacking ? caveatOf(credit) : undefined }
+    : writer;
 }
 
 /** A run's update always has one of our names. An apply may have any, and a removal leaves none. */
-function mayBeOurs({ managers, missingBefore }: Version): boolean {
+export function mayBeOurs({ managers, missingBefore }: Version): boolean {
   if (missingBefore || managers.length === 0) return true;
   return managers.some(({ name, operation }) => name.startsWith(OUR_MANAGERS) || operation === 'Apply');
 }
@@ -165,6 +199,7 @@ export function attribute(version: Version, runs: RunRecord[], extent: Extent): 
   return { writer: { certainty: 'proven', run: summaryOf(record), verb, subresource: target.subresource }, record };
 }
 
+/** Who wrote a version: a run, or else the user that the witness saw, or else a field manager. */
 export async function findWriter(version: Version, search: RunSearch, extent: Extent): Promise<Attribution> {
   const runs = mayBeOurs(version) ? await search.writing(version.uid, version.resourceVersion) : [];
   return attribute(version, runs, extent);

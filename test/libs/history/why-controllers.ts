@@ -4,6 +4,7 @@ import { ESCAPE } from '../../cli/helpers.ts';
 
 export const LAB = 'lab';
 export const HOSTILE = `a${ESCAPE}[2J\u009b\u202e\nb`;
+export const DENIAL = `admission webhook "validation.gatekeeper.sh" denied the request: [labels] ${'no team; '.repeat(40)}[images] too new`;
 export const ServiceAccount = { apiVersion: 'v1', kind: 'ServiceAccount' } as const;
 
 export function inLab(name: string) {
@@ -28,6 +29,9 @@ export function addLabControllers(manager: Manager) {
           if (turn < 2) throw new Error('the disk is full');
           await run.client.apply({ ...inLab(`${name}-child`), data: { made: 'yes' } });
           return;
+        case 'fail':
+          await run.client.apply({ ...inLab(`${name}-child`), data: { turn: String(turn) } });
+          throw new TerminalError(DENIAL);
         case 'breed':
           for (let child = 0; child < Number(map.data?.count); child++)
             await run.client.create(inLab(`${name}-${child}`));

@@ -6,9 +6,14 @@ export function gistOf(link: Link) {
   switch (link.type) {
     case 'write':
       if (link.certainty === 'proven') return say(`${link.verb} by ${link.run.controller} ${link.run.key}`);
+      if (link.certainty === 'witnessed') return say(`by ${link.user}`);
       return say(link.certainty === 'inferred' ? `by ${link.manager}` : 'by nobody');
     case 'change':
       return say(`${link.kind} ${link.key} ${link.change}`);
+    case 'follows':
+      return say(`${link.relation}: ${link.kind} ${link.key} ${link.change}`);
+    case 'failing':
+      return say(`first of ${link.runs} failures`);
     case 'requeue':
       return say(`${link.reason} from ${link.run ? `${link.run.controller} ${link.run.key}` : 'outside'}`);
     case 'repeat':

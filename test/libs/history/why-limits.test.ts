@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import type { Archive, Extent, RecordedEvent } from '../../../libs/history/archive/archive.ts';
+import { keyOfEvent, type Archive, type Extent, type RecordedEvent } from '../../../libs/history/archive/archive.ts';
 import { readHistory } from '../../../libs/history/archive/object-history.ts';
 import { findRun } from '../../../libs/history/archive/run-list.ts';
 import { explain, type Question } from '../../../libs/history/why/explain.ts';
@@ -58,6 +58,14 @@ function archiveOf(events: (SourceEvent | undefined)[], runs: RunRecord[], exten
       yield* recorded.filter(
         ({ event }) => !key || ('object' in event && `shop/${event.object.metadata.name}` === key),
       );
+    },
+    async *unparsed() {
+      yield recorded.map(({ event, ...place }) => ({
+        ...place,
+        key: keyOfEvent(event),
+        json: Buffer.from(JSON.stringify(event)),
+        parse: () => event,
+      }));
     },
     async *runs() {
       yield* runs;

@@ -14,7 +14,7 @@ import { assign } from '../policy/helpers.ts';
 import { ConfigMap, Secret, useCluster } from '../../support/cluster.ts';
 import { TestInstance } from '../../support/instance.ts';
 import { INSTALL_NAMESPACE, policiesIn } from '../../support/policies.ts';
-import { addLabControllers, HOSTILE, inLab, LAB } from './why-controllers.ts';
+import { addLabControllers, DENIAL, HOSTILE, inLab, LAB } from './why-controllers.ts';
 import { gistOf } from './why-helpers.ts';
 
 const cluster = await useCluster();
@@ -237,8 +237,9 @@ describe('why', () => {
     expect((await cli('why cm/held -n lab')).stdout).toContain('an unknown writer, who deleted ConfigMap lab/held.');
   });
 
-  test('points to an owner that was deleted first, without calling it the cause', async () => {
-    const owner = await order('parent', {});
+  test('points to an owner that waits for a finalizer, without calling it the cause', async () => {
+    const metadata = { namespace: LAB, name: 'parent', finalizers: ['example.com/hold'] };
+    const owner = await client.create({ ...ConfigMap, metadata });
     const ownerReferences = [{ ...ConfigMap, name: 'parent', uid: owner.metadata.uid }];
     const child = await client.create({ ...ConfigMap, metadata: { namespace: LAB, name: 'kid', ownerReferences } });
     await client.delete(owner);
@@ -247,6 +248,35 @@ describe('why', () => {
     expect((await cli('why cm/kid -n lab')).stdout).toMatch(
       /Its owner, ConfigMap lab\/parent, .*\n +tidelog why configmap\/parent -n lab\n$/,
     );
+  });
+
+  test('leads from a key that was failing already to its first failure, and shows a denial whole', async () => {
+    const map = await order('doomed', { do: 'fail' });
+    const failures = async () => (await instance.runs({ controller: 'lab', key: 'lab/doomed' })).length;
+    await expect.poll(failures).toBe(1);
+    await kubectl('label configmap doomed -n lab team=blue');
+    await chainOf('cm/doomed-child', LAB).toEqual([
+      'proven: patch by lab lab/doomed',
+      'proven: first of 2 failures',
+      'proven: ConfigMap lab/doomed created',
+      'inferred: by test',
+    ]);
+    const [child, own, list] = await Promise.all(
+      ['why cm/doomed-child -n lab', 'why cm/doomed -n lab', 'runs --key lab/doomed'].map(
+        async (words) => (await cli(words)).stdout,
+      ),
+    );
+    expect(child).toMatch(
+      /failing since .*the first of 2 failed runs[^]*also woken by .*kubectl-label[^]*It began with test,/,
+    );
+    expect(own).toMatch(
+      /It began with kubectl-label[^]*The controller lab is failing on it:\nproven +failing since [^]*It began with test,/,
+    );
+    for (const output of [child, own, list]) expect(output).toContain(DENIAL);
+
+    await client.patch(map, { merge: { data: { do: 'nothing' } } });
+    await expect.poll(failures).toBe(3);
+    expect((await why('cm/doomed', LAB)).failing).toBeUndefined();
   });
 
   test('says that an object was there before the recording', async () => {

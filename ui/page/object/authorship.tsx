@@ -1,4 +1,5 @@
 import type { ReactNode } from 'react';
+import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { Writer } from '../../../libs/history/why/writers.ts';
 import type { VersionEntry } from '../../server/objects.ts';
 import { Badge } from '../parts/badge.tsx';
@@ -10,11 +11,6 @@ import { counted } from '../words.ts';
 interface Props {
   kind: string;
   objectKey: string;
-}
-
-export function nameOfWriter(writer: Writer): string {
-  if (writer.certainty === 'proven') return `${writer.run.controller} ${writer.run.key}`;
-  return writer.certainty === 'inferred' ? writer.manager : 'an unknown writer';
 }
 
 function WriterName({ writer }: { writer: Writer }): ReactNode {

@@ -6,7 +6,7 @@ import { LongList } from '../parts/long-list.tsx';
 import { Empty } from '../parts/states.tsx';
 import { hrefOf, hrefWith } from '../route.ts';
 import { clockOf } from '../words.ts';
-import { nameOfWriter } from './authorship.tsx';
+import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import { choosing, showChosen } from './selection.ts';
 
 interface VersionsProps {

@@ -1,0 +1,94 @@
+import type { Change } from '../archive/object-history.ts';
+import { isControlPlane } from './actors.ts';
+import {
+  branchesOf,
+  controllerAndKey,
+  isChange,
+  isStanding,
+  runOf,
+  type Explanation,
+  type Link,
+  type Mutation,
+  type WriteLink,
+} from './links.ts';
+import { nameOfWriter } from './names.ts';
+
+type Chain = Pick<Explanation, 'subject' | 'links' | 'mutations'>;
+
+/** Where a chain ends. `isStart` is false if something unrecorded may lie behind that. */
+interface Ending {
+  isStart: boolean;
+  text: string;
+}
+
+const VERBS = {
+  created: 'created',
+  modified: 'changed',
+  deleted: 'deleted',
+  found: 'last wrote',
+  left: 'deleted or relabelled',
+};
+
+function actionOf({ kind, key, change, changes }: Change, link: WriteLink): string {
+  const begins = changes.some(({ path, before }) => path === 'metadata.deletionTimestamp' && before === undefined);
+  const verb = begins && change === 'modified' ? 'deleted' : VERBS[change];
+  const isEviction = link.certainty === 'witnessed' && link.subresource === 'eviction' && verb === 'deleted';
+  return `${isEviction ? 'evicted' : verb} ${kind} ${key}`;
+}
+
+function endingOf(subject: Chain['subject'], links: Link[]): Ending {
+  const last = links.at(-1);
+  const origin = links.findLast(isChange) ?? subject;
+  const run = links.map(runOf).findLast(Boolean);
+  const runName = run ? controllerAndKey(run) : 'the run';
+  if (last?.type === 'write' && last.certainty !== 'proven' && origin.change !== 'written') {
+    const text = `${nameOfWriter(last)}, ${last.certainty === 'inferred' ? 'which' : 'who'} ${actionOf(origin, last)}`;
+    if (last.certainty === 'unknown') return { isStart: !last.doubt, text };
+    return { isStart: !(last.doubt ?? last.note ?? origin.missingBefore) && !isControlPlane(last), text };
+  }
+  if (last?.type === 'sweep')
+    return { isStart: true, text: `a sweep: ${runName} ran as a worker started, took over or resynced` };
+  if (last?.type === 'requeue')
+    return { isStart: true, text: `the code of ${run?.controller}, which asked for this run itself` };
+  return { isStart: false, text: run || origin.change === 'written' ? runName : `${origin.kind} ${origin.key}` };
+}
+
+function sentenceOf(subject: Chain['subject'], links: Link[]): string {
+  if (links.at(-1)?.type === 'repeat') return 'Its start is further back than was searched.';
+  const { isStart, text } = endingOf(subject, links);
+  const standing = links.find(isStanding);
+  if (!standing) return `${isStart ? 'It began with' : 'The trail ends at'} ${text}.`;
+  const object = `${standing.kind} ${standing.key}`;
+  return standing.relation === 'schedule'
+    ? `It began with the schedule of ${object}. The last change that someone meant there goes back to ${text}.`
+    : `No recorded change set it off. The last change that someone meant to ${object} goes back to ${text}.`;
+}
+
+/** Where a chain began, in a sentence or two. */
+export function originInWords({ subject, links }: Chain): string {
+  const branches = branchesOf(links);
+  if (branches.length === 1) return sentenceOf(subject, links);
+  const endings = branches.map((branch) => {
+    const standing = branch.find(isStanding);
+    const controller = standing && `the ${standing.relation === 'schedule' ? 'schedule' : 'controller'} of`;
+    return standing ? `${controller} ${standing.kind} ${standing.key}` : endingOf(subject, branch).text;
+  });
+  const distinct = [...new Set(endings)];
+  return distinct.length === 1
+    ? `It began with one of ${branches.length} changes by ${distinct[0]}.`
+    : `More than one change could account for it: ${distinct.join('; or ')}.`;
+}
+
+export function describeMutation({ mutator: { kind, name }, path, certainty }: Mutation): string {
+  return `${path} ${certainty === 'inferred' ? 'was' : 'may have been'} set by the mutator ${kind} ${name}`;
+}
+
+/** The answer in a few sentences. */
+export function conclusionOf(chain: Chain): string {
+  const set = chain.mutations?.filter(({ certainty }) => certainty === 'inferred') ?? [];
+  const mutators = [...new Set(set.map(({ mutator: { kind, name } }) => `${kind} ${name}`))];
+  if (mutators.length === 0) return originInWords(chain);
+  const fields = set.length === 1 ? set[0]?.path : `${set.length} fields`;
+  const request = originInWords(chain).replace(/^It began/, 'The request began');
+  return `The ${mutators.length === 1 ? 'mutator' : 'mutators'} ${mutators.join(' and ')} set ${fields}. ${request}`;
+}
