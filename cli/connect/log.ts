@@ -12,7 +12,7 @@ import {
 import { VERSION } from '../../libs/shared/process/version.ts';
 import { devAddress } from '../../sandbox/dev-address.ts';
 import type { Access } from './access.ts';
-import { withDataDir } from './data-dir.ts';
+import { forwardToFolder, withDataDir } from './data-dir.ts';
 
 /** How a command finds the log. Without defaults, so that what the user has chosen can be told from what they have not. */
 export const inspectSettings = {
@@ -61,8 +61,27 @@ async function openInstall(settings: InspectSettings, access: Access, isAsked: b
   );
 }
 
+/** A reader needs no password and follows the folder, so that it outlasts a restart of `tidelog run`. */
+async function openFolder(settings: InspectSettings, folder: string, access: Access): Promise<Opened> {
+  const { natsUrl = [], instance = '', ...asEngine } = withDataDir(settings);
+  const forward = access === 'reader' ? await forwardToFolder(folder) : undefined;
+  const asReader = forward && { natsUser: undefined, natsPassword: undefined, forwardedPort: forward.port };
+  const { LogConnection: Connection } = await import('../../libs/shared/nats/connection.ts');
+  try {
+    const log = await Connection.open({ ...asEngine, natsUrl, instance, ...asReader }, 'tidelog-cli');
+    return { log, close: async () => forward?.close() };
+  } catch (error) {
+    forward?.close();
+    throw new UserError(
+      `The NATS of the "tidelog run" on ${folder} does not answer. That process has died, or has stopped its NATS because it cannot renew its Lease with the API server.`,
+      { cause: error },
+    );
+  }
+}
+
 async function open(settings: InspectSettings, access: Access): Promise<Opened> {
-  const { natsUrl, instance, kubeconfig, context, installNamespace } = settings;
+  const { natsUrl, dataDir, instance, kubeconfig, context, installNamespace } = settings;
+  if (dataDir !== undefined && !natsUrl) return openFolder(settings, dataDir, access);
   const isClusterAsked = (kubeconfig ?? context ?? installNamespace) !== undefined;
   const dev = natsUrl || isClusterAsked ? undefined : devAddress();
   const installed = natsUrl || dev ? undefined : await openInstall(settings, access, isClusterAsked);
@@ -83,7 +102,7 @@ export async function withLog<T>(
   use: (log: LogConnection) => Promise<T>,
   access: Access = 'reader',
 ): Promise<T> {
-  const { log, close } = await open(withDataDir(settings), access);
+  const { log, close } = await open(settings, access);
   try {
     return await use(log);
   } catch (error) {

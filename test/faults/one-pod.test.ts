@@ -5,7 +5,9 @@ import { expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { freeze } from '../../sandbox/freeze.ts';
 import { freePort } from '../../sandbox/ports.ts';
 import { startService, type SandboxService } from '../../sandbox/services.ts';
+import { startUi } from '../../scripts/browser.ts';
 import { readAddress } from '../../services/run/address-file.ts';
+import type { Overview } from '../../ui/server/overview.ts';
 import { startRelay } from '../libs/shared/relay.ts';
 import { tidelog } from '../support/cli.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
@@ -87,9 +89,23 @@ test('one process reconciles, and the commands find it by its folder, its addres
   const pause = await tidelog(['pause', 'echo', `${namespace}/other`, '--install-namespace', namespace], env);
   expect(pause.stdout, pause.stderr).toContain('Confirmed by its worker');
 
+  const status = async () => tidelog(['status', '--data-dir', folder]);
+  expect((await status()).stdout).toContain('1 pause is in force.');
+  const page = new URL((await startUi(supervisor, ['--data-dir', folder])).address);
+  page.pathname = '/api/overview';
+  const members = async () => {
+    const { live } = (await (await fetch(page)).json()) as Partial<Overview>;
+    return live?.stale ?? live?.members.map(({ name }) => name).join();
+  };
+  await expect.poll(members).toBe('a,a');
+
   await pod.process.stop();
   expect(await pod.process.exited).toEqual({ code: 0, signal: null });
-  expect((await tidelog(['status', '--data-dir', folder])).stderr).toContain('No "tidelog run" is active');
+  expect((await status()).stderr).toContain('No "tidelog run" is active');
+  const next = await start('b', ENDLESS);
+  await expect.poll(members, { interval: 250 }).toBe('b,b');
+  await next.process.kill();
+  await expect.poll(async () => (await status()).stderr).toContain('That process has died');
 });
 
 test('a standby serves webhooks, and takes over without a wait after SIGTERM and after SIGKILL', async () => {

@@ -1,3 +1,4 @@
+import { LATE_MS } from '../../shared/membership/staleness.ts';
 import { FAILED_DISK_ADVICE } from '../../shared/nats/write-failure.ts';
 import { formatDuration } from '../../shared/process/units.ts';
 import type { Findings } from './findings.ts';
@@ -22,11 +23,6 @@ export interface Problem {
   details: string[];
 }
 
-/**
- * With the default lease a source is stale before this. It keeps a long lease from hiding an outage, and allows for one
- * renewal that confirms nothing, as in a burst.
- */
-const LATE_MS = 5000;
 const LATE = 'the API server is late in confirming it';
 const MAX_NAMES = 3;
 
@@ -128,15 +124,17 @@ function serviceProblems(status: InstanceStatus): Problem[] {
   const reports = controllers.flatMap(({ name, problems }) => problems.map((text) => ({ name, text })));
   const held = reports.filter(({ text }) => unwell.some((source) => isHeldBy(source, text)));
   const impaired = pauseProblems.map((problem) => sentence(`Pausing is impaired: ${problem}`));
-  // Pauses come from the API server too, and a watcher that cannot write feeds no source.
-  const isTotal = outage !== undefined && sources.every((each) => each.state === 'absent' || unwell.includes(each));
+  // Pauses come from the API server too. Only kinds that fail on their own leave it out of suspicion.
+  const isGeneral =
+    outage !== undefined &&
+    (unwell.some(({ state }) => state !== 'failed') || !sources.some(({ state }) => state === 'complete'));
   const troubled = members.flatMap(({ name, role, problem }) => (problem ? [{ name, role, text: problem }] : []));
   const isTold = ({ role, text }: (typeof troubled)[number]): boolean =>
     role === 'watcher' && outage?.summary.includes(text) === true;
   if (outage) {
     const count = new Set(held.map(({ name }) => name)).size;
     if (count > 0) outage.summary += ` ${count === 1 ? '1 controller is' : `${count} controllers are`} held.`;
-    outage.details.push(...held.map(({ name, text }) => `${name}: ${text}`), ...(isTotal ? impaired : []));
+    outage.details.push(...held.map(({ name, text }) => `${name}: ${text}`), ...(isGeneral ? impaired : []));
   }
   return [
     ...(outage ? [outage] : []),
@@ -149,7 +147,7 @@ function serviceProblems(status: InstanceStatus): Problem[] {
       'controllers',
       reports.filter((each) => !held.includes(each)),
     ),
-    ...(impaired[0] && !isTotal ? [problemOf('pausing', 'warning', impaired[0], impaired.slice(1))] : []),
+    ...(impaired[0] && !isGeneral ? [problemOf('pausing', 'warning', impaired[0], impaired.slice(1))] : []),
   ];
 }
 
