@@ -1,14 +1,12 @@
-import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import type { Explanation } from '../libs/history/why/links.ts';
 import type { RunRecord } from '../libs/shared/records/results.ts';
 import { startNats } from '../sandbox/nats.ts';
-import { CLI_PATH, withoutOwnSettings } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
 import { notes, printFigures, rounded, type Figure } from './support/report.ts';
 import { quantile } from './support/rig.ts';
 import { syntheticMap, writeSyntheticHistory, type SyntheticMap } from './support/synthetic-history.ts';
+import { timed } from './support/timed-command.ts';
 
 const EVENTS = 100_000;
 const OBJECTS = 1000;
@@ -39,13 +37,6 @@ function writingTheNext(record: RunRecord, _object: SyntheticMap, index: number)
   const request = { metadata: { resourceVersion: String(index + 2 - OBJECTS) }, data: { count: data.count } };
   const call = { target, code: 200, query: { fieldManager: MANAGER }, request, wrote: { uid, resourceVersion } };
   return { ...record, calls: [{ verb: 'patch', ...call }] };
-}
-
-async function timed(args: string[], natsUrl: string): Promise<{ seconds: number; stdout: string }> {
-  const began = performance.now();
-  const env = { ...process.env, ...withoutOwnSettings(), NATS_URL: natsUrl };
-  const { stdout } = await promisify(execFile)(process.execPath, [CLI_PATH, ...args], { env });
-  return { seconds: (performance.now() - began) / 1000, stdout };
 }
 
 async function measure(natsUrl: string, bundle?: string): Promise<Figure[]> {

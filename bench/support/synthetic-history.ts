@@ -84,13 +84,19 @@ function idleRun(object: SyntheticMap, change: 'added' | 'modified', at: Positio
   };
 }
 
+/** Connects to an empty NATS, and gives it streams with room for a benchmark's history. */
+export async function openEmptyLog(natsUrl: string): Promise<LogConnection> {
+  const log = await LogConnection.open(resolveSettings(logSettings, { natsUrl }, {}), 'bench');
+  const sizes = { eventsSize: 3 * GIB, requeuesSize: 2 ** 20, resultsSize: 3 * GIB, violationsSize: GIB / 4 };
+  await createStreams(log, { replicas: 1, retention: 86_400_000, ...sizes });
+  return log;
+}
+
 /** Fills an empty NATS with what a watcher and a worker would have stored: one source, and a run for each event. */
 export async function writeSyntheticHistory(natsUrl: string, history: SyntheticHistory): Promise<void> {
   const { objects, events, version = (object) => object, run = (record) => record } = history;
-  const log = await LogConnection.open(resolveSettings(logSettings, { natsUrl }, {}), 'bench');
+  const log = await openEmptyLog(natsUrl);
   try {
-    const sizes = { eventsSize: 3 * GIB, requeuesSize: 2 ** 20, resultsSize: 3 * GIB, violationsSize: 2 ** 20 };
-    await createStreams(log, { replicas: 1, retention: 86_400_000, ...sizes });
     const stream = log.names.stream('events');
     const { id } = await streamState(log, stream);
     const store = (event: SourceEvent): Promise<{ seq: number }> =>

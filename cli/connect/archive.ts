@@ -1,5 +1,6 @@
 import { HistoryMovedError, type Archive } from '../../libs/history/archive/archive.ts';
-import { text, type SettingsOf, type SettingTable } from '../../libs/shared/process/settings.ts';
+import type { LogConnection } from '../../libs/shared/nats/connection.ts';
+import { flagOf, text, type SettingsOf, type SettingTable } from '../../libs/shared/process/settings.ts';
 import { inspectSettings, withLog } from './log.ts';
 import { Progress } from '../output/progress.ts';
 
@@ -11,11 +12,22 @@ export const archiveSettings = {
 
 export type ArchiveSettings = SettingsOf<typeof archiveSettings>;
 
+/** Of the flags as they were typed, the words with which another command finds the same history. They hold no credentials. */
+export function archiveFlagsIn(typed: Record<string, string | undefined>): string[] {
+  if (typed.file !== undefined) return ['-f', typed.file];
+  const servers = typed.natsUrl === undefined ? undefined : archiveSettings.natsUrl.parse(typed.natsUrl);
+  return Object.entries<SettingTable[string]>(inspectSettings).flatMap(([name, { confidential }]) => {
+    const open = confidential ? undefined : typed[name];
+    const value = name === 'natsUrl' ? servers?.map(({ protocol, host }) => `${protocol}//${host}`).join() : open;
+    return value === undefined ? [] : [flagOf(name), value];
+  });
+}
+
+/** `log` is undefined for a bundle. */
+type Use<T> = (archive: Archive, progress: Progress, log?: LogConnection) => Promise<T>;
+
 /** Opens the bundle, or else the live log. The progress line is gone by the time that this ends. */
-export async function withArchive<T>(
-  settings: ArchiveSettings,
-  use: (archive: Archive, progress: Progress) => Promise<T>,
-): Promise<T> {
+export async function withArchive<T>(settings: ArchiveSettings, use: Use<T>): Promise<T> {
   const progress = new Progress();
   try {
     if (settings.file !== undefined) {
@@ -23,7 +35,7 @@ export async function withArchive<T>(
       return await use(bundle, progress).finally(() => bundle.close());
     }
     const { openLiveArchive } = await import('../../libs/history/archive/live-archive.ts');
-    return await withLog(settings, async (log) => use(await openLiveArchive(log), progress));
+    return await withLog(settings, async (log) => use(await openLiveArchive(log), progress, log));
   } finally {
     progress.clear();
   }
@@ -32,10 +44,7 @@ export async function withArchive<T>(
 const MAX_ATTEMPTS = 5;
 
 /** For work that has printed nothing when it fails, and so can start over if compaction overtakes it. */
-export async function withSteadyArchive<T>(
-  settings: ArchiveSettings,
-  use: (archive: Archive, progress: Progress) => Promise<T>,
-): Promise<T> {
+export async function withSteadyArchive<T>(settings: ArchiveSettings, use: Use<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await withArchive(settings, use);

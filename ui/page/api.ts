@@ -56,6 +56,8 @@ interface QueryOptions {
   isWanted?: boolean;
   /** The query is not repeated, even after a reconnection. */
   isFinal?: boolean;
+  /** The answer is read from the log itself, so it is whole while the server is still reading history. */
+  isWhole?: boolean;
   /** The query is repeated whenever this value changes. */
   revision?: unknown;
 }
@@ -64,9 +66,10 @@ interface QueryOptions {
 export function useAnswer<Name extends keyof Answers>(
   name: Name,
   params: Params,
-  { everyMs, keepsLast = false, isWanted = true, isFinal = false, revision }: QueryOptions = {},
+  { everyMs, keepsLast = false, isWanted = true, isFinal = false, isWhole = false, revision }: QueryOptions = {},
 ): UseQueryResult<Answers[Name]> {
-  const { isLive, isLoaded, isConnected } = useConnection();
+  const { isLive, isLoaded: hasMarks, isConnected } = useConnection();
+  const isLoaded = hasMarks || isWhole;
   return useQuery<Answers[Name]>({
     queryKey: [name, params, revision, keepsLast && isLoaded],
     queryFn: ({ signal }) => ask(name, params, signal),

@@ -1,6 +1,8 @@
 import { useQuery } from '@tanstack/react-query';
 import { useEffect, useLayoutEffect, useRef, type ReactNode } from 'react';
 import { ask, ConnectionContext, LOADING_POLL_MS, RefusedError, rememberToken } from './api.ts';
+import { ChangesView } from './changes/changes-view.tsx';
+import { Home } from './changes/home.tsx';
 import { Header } from './header.tsx';
 import { ObjectView } from './object/object-view.tsx';
 import { OverviewView } from './overview/overview-view.tsx';
@@ -31,6 +33,8 @@ function Mistake({ name, advice }: NonNullable<Route['mistake']>): ReactNode {
 function viewOf({ view, params, mistake }: Route): ReactNode {
   const { id, kind, key, at = params.time } = params;
   if (mistake) return <Mistake {...mistake} />;
+  if (view === '') return <Home />;
+  if (view === 'changes') return <ChangesView params={params} />;
   if (view === 'overview') return <OverviewView params={params} />;
   if (view === 'timeline') return <TimelineView params={params} />;
   if (view === 'object' && kind && key) return <ObjectView kind={kind} objectKey={key} params={params} />;
@@ -65,7 +69,8 @@ export function App(): ReactNode {
 
   // The filters of a view keep its focus and scroll. Anything else is a new page.
   const { view, params } = route;
-  const page = view === 'timeline' ? view : JSON.stringify([view, params.id, params.kind, params.key]);
+  const page =
+    view === 'timeline' || view === 'changes' ? view : JSON.stringify([view, params.id, params.kind, params.key]);
   const firstPage = useRef(page);
   useLayoutEffect(() => {
     if (page === firstPage.current) return;

@@ -7,6 +7,7 @@ import { counted } from './words.ts';
 
 const STORED_THEME = 'theme';
 const TABS = [
+  ['changes', 'Changes'],
   ['overview', 'Overview'],
   ['timeline', 'Timeline'],
 ] as const;

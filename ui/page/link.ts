@@ -27,7 +27,7 @@ function understood(name: string, given: string): [name: string, value: string] 
 /** Reads the part of an address from `#` on. Its times are those of the command line. */
 export function parseLink(hash: string): Link {
   const [, view = '', query = ''] = /^#?\/?([^?]*)(.*)$/s.exec(hash) ?? [];
-  const link: Link = { view: view || 'overview', params: {} };
+  const link: Link = { view, params: {} };
   for (const [name, given] of new URLSearchParams(query)) {
     if (given === '') continue;
     try {

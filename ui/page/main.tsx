@@ -3,6 +3,7 @@ import { createRoot } from 'react-dom/client';
 import 'uplot/dist/uPlot.min.css';
 import './styles/base.css';
 import './styles/parts.css';
+import './styles/changes.css';
 import './styles/overview.css';
 import './styles/timeline.css';
 import './styles/object.css';

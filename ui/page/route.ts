@@ -1,7 +1,7 @@
 import { useLayoutEffect, useSyncExternalStore } from 'react';
 import { parseLink, type Link } from './link.ts';
 
-export type View = 'overview' | 'timeline' | 'object' | 'why' | 'run';
+export type View = 'changes' | 'overview' | 'timeline' | 'object' | 'why' | 'run';
 export type Params = Record<string, string | number | undefined>;
 
 /** All that a view shows is in its route, so that any of them can be shared. */

@@ -9,6 +9,7 @@ import { graphOfChange, graphOfRun, type Graph } from '../../libs/history/why/gr
 import type { StoredObject } from '../../libs/shared/kube/objects.ts';
 import type { Outcome } from '../../libs/shared/records/results.ts';
 import { messageOf, UserError } from '../../libs/shared/process/errors.ts';
+import { isRecorder, showChanges, type ShownChanges } from './changes.ts';
 import type { HistorySource, Origin } from './history-source.ts';
 import {
   activityOfObject,
@@ -36,6 +37,8 @@ export interface State {
 /** What `/api/NAME` answers. */
 export interface Answers {
   state: State;
+  home: { isRecorder: boolean };
+  changes: ShownChanges;
   overview: Overview;
   timeline: RowPage;
   versions: VersionList;
@@ -66,6 +69,14 @@ const parsed = <T>(parse: (text: string) => T): z.ZodType<T> =>
 const time = parsed(parseTime);
 const address = z.object({ kind: name, key: name, at: whole(0).optional() });
 const runId = z.object({ id: z.string().regex(/^[\w-]+$/, 'Give the id of a run, or its first characters.') });
+const changesQuery = z.object({
+  since: time.optional(),
+  until: time.optional(),
+  namespace: name.optional(),
+  kind: name.optional(),
+  user: name.optional(),
+  limit: whole(1, 1000).default(50),
+});
 const rowQuery = z.object({
   since: time.optional(),
   until: time.optional(),
@@ -96,6 +107,11 @@ export function createApi(source: HistorySource, replayer: Replayer): Api {
   const { reader } = source;
   return {
     state: () => stateOf(source),
+    home: async () => ({ isRecorder: await isRecorder(source) }),
+    changes(query) {
+      const { since, until, ...rest } = changesQuery.parse(query);
+      return showChanges(source, { ...rest, sinceMs: since, untilMs: until });
+    },
     overview: (query) => readOverview(source, z.object({ since: time.default(0) }).parse(query).since),
     timeline(query) {
       const { since, until, outcome, ...rest } = rowQuery.parse(query);

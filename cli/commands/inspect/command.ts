@@ -1,13 +1,21 @@
 import type { Command } from 'commander';
 import { aboutAnObject, splitKindAndName, typedObject } from '../../arguments.ts';
+import { archiveFlagsIn } from '../../connect/archive.ts';
 import { withLog } from '../../connect/log.ts';
 import { untilInterrupted } from '../../interruption.ts';
 import { addSettings } from '../../options.ts';
 import type { Terminal } from '../../output/terminal.ts';
-import { statusSettings, tailSettings, whySettings, historySettings, runsSettings } from './settings.ts';
+import {
+  changesSettings,
+  statusSettings,
+  tailSettings,
+  whySettings,
+  historySettings,
+  runsSettings,
+} from './settings.ts';
 
 function addStatus(program: Command, out: Terminal): void {
-  const status = program.command('status').description('show members, sources, partitions and failing keys');
+  const status = program.command('status').description('show problems, members, sources, fights and failing keys');
   const readSettings = addSettings(status, statusSettings);
   status.action(() => {
     const settings = readSettings();
@@ -28,6 +36,15 @@ function addTail(program: Command, out: Terminal, notes: Terminal): void {
         (await import('./tail.ts')).tail(log, { ...settings, kind, name }, out, notes, signal),
       ),
     );
+  });
+}
+
+function addChanges(program: Command, out: Terminal): void {
+  const command = program.command('changes').description('list what people and pipelines changed, and what followed');
+  const readSettings = addSettings(command, changesSettings);
+  command.action(async () => {
+    const settings = readSettings();
+    await (await import('./changes.ts')).showChanges(settings, archiveFlagsIn(command.opts()), out);
   });
 }
 
@@ -65,6 +82,7 @@ function addRuns(program: Command, out: Terminal, notes: Terminal): void {
 export function addInspectCommands(program: Command, out: Terminal, notes: Terminal): void {
   addStatus(program, out);
   addTail(program, out, notes);
+  addChanges(program, out);
   addWhy(program, out, notes);
   addHistory(program, out, notes);
   addRuns(program, out, notes);

@@ -22,6 +22,14 @@ const objectSettings = {
 } satisfies SettingTable;
 
 const since = { value: 'time', env: false, help: 'from this time, or this long ago', parse: parseTime } as const;
+const until = { ...since, help: 'up to this time, or this long ago' } as const;
+const limit = {
+  value: 'count',
+  env: false,
+  default: '100',
+  help: 'show the latest this many',
+  parse: integer(1, 100_000),
+} as const;
 
 export const statusSettings = {
   wait: {
@@ -41,6 +49,17 @@ export const tailSettings = {
   since: { value: 'duration', env: false, help: 'begin this long ago', parse: duration(0, 3650 * 86_400_000) },
   ...outputSettings,
   ...inspectSettings,
+} satisfies SettingTable;
+
+export const changesSettings = {
+  namespace: { value: 'name', short: '-n', env: false, help: 'only this namespace', parse: text },
+  since: { ...since, help: `${since.help}; by default an hour, or all of a bundle` },
+  until,
+  kind: { value: 'kind', env: false, help: 'only changes to this kind, or that led to some', parse: text },
+  user: { value: 'name', env: false, help: 'only users and field managers with this in their name', parse: text },
+  limit,
+  ...outputSettings,
+  ...archiveSettings,
 } satisfies SettingTable;
 
 export const whySettings = {
@@ -68,19 +87,14 @@ export const runsSettings = {
     parse: listOf(oneOf([...OUTCOMES, 'failed'])),
   },
   since,
-  until: { ...since, help: 'up to this time, or this long ago' },
-  limit: {
-    value: 'count',
-    env: false,
-    default: '100',
-    help: 'show the latest this many',
-    parse: integer(1, 100_000),
-  },
+  until,
+  limit,
   byVersion: { ...onOrOff, env: false, help: 'sum up each version of the code, with its first error' },
   ...outputSettings,
   ...archiveSettings,
 } satisfies SettingTable;
 
+export type ChangesSettings = SettingsOf<typeof changesSettings>;
 export type WhySettings = SettingsOf<typeof whySettings>;
 export type HistorySettings = SettingsOf<typeof historySettings>;
 export type RunsSettings = SettingsOf<typeof runsSettings>;

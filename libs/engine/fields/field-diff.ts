@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isJsonObject } from '../../shared/json/values.ts';
+import { isJsonObject, isSameJson, type Json } from '../../shared/json/values.ts';
 
 /** A field's name, a list's index, or the item of a list whose `field` has that `value`. */
 export type Step = string | number | { field: string; value: string };
@@ -67,7 +67,8 @@ function pairsOf(before: unknown, after: unknown): Pair[] | undefined {
 export function fieldDiff(before: unknown, after: unknown): FieldChange[] {
   const changes: FieldChange[] = [];
   const compare = (steps: Step[], old: unknown, fresh: unknown): void => {
-    if (old === fresh) return;
+    // Most of two versions is the same, and telling that is far quicker than pairing their parts.
+    if (old === fresh || (typeof old === 'object' && isSameJson(old as Json, fresh as Json))) return;
     const pairs = pairsOf(old, fresh);
     if (!pairs) changes.push({ path: formatPath(steps), steps, before: old, after: fresh });
     for (const [step, left, right] of pairs ?? []) compare([...steps, step], left, right);

@@ -1,0 +1,179 @@
+import { groupKindOf, splitKey } from '../../shared/kube/objects.ts';
+import type { LogConnection } from '../../shared/nats/connection.ts';
+import { UserError } from '../../shared/process/errors.ts';
+import { millisecondsOf } from '../../shared/records/format.ts';
+import type { Archive, Extent } from '../archive/archive.ts';
+import { namesKind, withoutAlias } from '../archive/kind-names.ts';
+import { changeOf } from '../archive/object-history.ts';
+import { formatTime } from '../archive/points.ts';
+import { mayBeOurs } from '../why/writers.ts';
+import { caveatOf } from '../witness/credit.ts';
+import type { Activity, ChangeList, Entry } from './list.ts';
+import { notesOnExtent, notesOnNames, notesOnSources, notesOnWatcher, type Asked } from './notes.ts';
+import { Origins } from './origins.ts';
+import { RunWrites } from './run-writes.ts';
+import { scanVersions } from './scan.ts';
+import { actOf, groupWarnings, placeOf, talliesOf } from './tallies.ts';
+import { lastRootOf, Threads, type Thread } from './threads.ts';
+import type { Scanned } from './track.ts';
+
+export interface ChangesQuery extends Asked {
+  /** As typed for kubectl. Only changes to that kind, or that led to some. */
+  kind?: string | undefined;
+  /** Only writers whose user name or field manager has this text in it. */
+  user?: string | undefined;
+  /** How many changes to give. The other lists get a tenth of that. */
+  limit: number;
+}
+
+/** A change this long before the range is looked at too, since its consequences may lie within it. */
+const LEAD_IN_MS = 600_000;
+const MIN_OTHERS = 5;
+const LAST_APPLIED = 'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]';
+
+function isIn(namespace: string | undefined, { kind, key }: { kind: string; key: string }): boolean {
+  return namespace === undefined || namespace === (kind === 'Namespace' ? key : splitKey(key).namespace);
+}
+
+function writersOf({ user, managers }: Scanned): string[] {
+  return [...(user ? [user] : []), ...managers.map(({ name }) => name)];
+}
+
+function refuseUnanswerable({ sources }: Extent, { sinceMs = 0, untilMs = Infinity, kind }: ChangesQuery): void {
+  if (sinceMs > Math.min(untilMs, Date.now() + LEAD_IN_MS))
+    throw new UserError(`The range begins at ${formatTime(sinceMs)}, which is after its end.`);
+  const kinds = Object.values(sources);
+  if (kind === undefined || kinds.some((each) => namesKind(kind, each))) return;
+  const recorded = [...new Set(kinds.map((each) => each.kind))].sort().join(', ') || 'nothing';
+  throw new UserError(`The kind "${kind}" is not recorded. History has ${recorded}.`);
+}
+
+function passes({ roots, consequences }: Thread, kind: string | undefined, user: string | undefined): boolean {
+  const hasKind = (each: Scanned): boolean => kind === undefined || namesKind(kind, each);
+  const hasUser = (each: Scanned): boolean =>
+    user === undefined || writersOf(each).some((name) => name.toLowerCase().includes(user.toLowerCase()));
+  return roots.some(hasUser) && (roots.some(hasKind) || consequences.some(hasKind));
+}
+
+/** Metadata comes last, as it is seldom what was meant. What `kubectl apply` notes there only repeats the rest. */
+function tellingFields(changes: Entry['changes']): Entry['changes'] {
+  const isMetadata = ({ path }: { path: string }): number => Number(path.startsWith('metadata.'));
+  const telling = changes.filter(({ path }) => path !== LAST_APPLIED);
+  return (telling.length > 0 ? telling : changes).toSorted((a, b) => isMetadata(a) - isMetadata(b));
+}
+
+interface Context {
+  extent: Extent;
+  origins: Origins;
+  threads: Threads;
+  /** The sequence at which the range begins. */
+  after: number;
+}
+
+function entryOf(thread: Thread, { extent, origins, threads, after }: Context): Entry {
+  const { roots, consequences, warnings } = thread;
+  const root = lastRootOf(thread);
+  const { apiVersion, kind, key, uid, sequence, time, changes, note } = changeOf(root, extent);
+  const change = actOf(root);
+  const objects = new Set(roots.map((each) => each.key)).size;
+  const [first = root] = roots;
+  return {
+    apiVersion,
+    kind,
+    key,
+    uid,
+    sequence,
+    time,
+    change,
+    changes: change === 'modified' ? tellingFields(changes) : [],
+    note:
+      root.facts.role === 'cleanup' && root.change === 'deleted' ? 'Its deletion had been asked for earlier.' : note,
+    writer: origins.attributionOf(root).writer,
+    candidates: root.credit?.type === 'candidates' ? caveatOf(root.credit) : undefined,
+    doubt: origins.of(root)?.doubt,
+    isEarlier: sequence <= after,
+    repeats:
+      first === root ? undefined : { count: roots.length, since: first.time, objects, owner: threads.headOf(root) },
+    consequences: talliesOf(consequences, origins),
+    warnings: groupWarnings(warnings),
+  };
+}
+
+function activityOf(thread: Thread, { origins, threads, after }: Context): Activity {
+  const latest = lastRootOf(thread);
+  const head = threads.headOf(latest);
+  const all = [...thread.roots.filter(({ sequence }) => sequence > after), ...thread.consequences];
+  const isOwn = (each: Scanned): boolean =>
+    each.key === head.key && groupKindOf(each) === head.kind && actOf(each) === 'modified';
+  const own = all.filter(isOwn);
+  const writers = thread.roots.flatMap((each) => origins.runOf(each)?.controller ?? writersOf(each)[0] ?? []);
+  return {
+    ...head,
+    writers: [...new Set(writers)].sort(),
+    fields: [...new Set(own.flatMap(({ changes }) => changes.map(({ path }) => path)))],
+    writes: own.length,
+    tallies: talliesOf(
+      all.filter((each) => !isOwn(each)).sort((a, b) => a.sequence - b.sequence),
+      origins,
+    ),
+    warnings: groupWarnings(thread.warnings),
+    latest: { ...placeOf(latest), time: latest.time },
+  };
+}
+
+/** What people and pipelines changed in a range of time, each with what followed. `log` is that of a live archive. */
+export async function readChanges(archive: Archive, query: ChangesQuery, log?: LogConnection): Promise<ChangeList> {
+  const { extent } = archive;
+  const { horizon, end } = extent;
+  const { namespace, sinceMs = 0, untilMs, kind, user, limit } = query;
+  refuseUnanswerable(extent, query);
+  const firstMs = millisecondsOf(horizon.time);
+  const sequenceBefore = async (timeMs: number): Promise<number> =>
+    timeMs <= firstMs ? horizon.sequence : archive.sequenceAt(timeMs - 1);
+  const [leadIn, after, through, watcherNotes] = await Promise.all([
+    sequenceBefore(sinceMs - LEAD_IN_MS),
+    sequenceBefore(sinceMs),
+    untilMs === undefined ? end.sequence : sequenceBefore(untilMs + 1),
+    log && (untilMs ?? Infinity) > millisecondsOf(end.time) ? notesOnWatcher(log, extent) : [],
+  ]);
+  const lastMs = Math.min(untilMs ?? Infinity, log ? Date.now() : millisecondsOf(end.time));
+
+  const scan = await scanVersions(archive, { after: leadIn, through, sinceMs: sinceMs - LEAD_IN_MS, namespace });
+  const ours = scan.versions.filter(
+    (each) => each.sequence > leadIn && each.facts.role !== 'status' && mayBeOurs(each),
+  );
+  const runs = ours[0] ? await RunWrites.read(archive, ours[0].timeMs, ours.at(-1)?.timeMs ?? 0) : new RunWrites();
+  const origins = new Origins(scan, extent, leadIn, runs);
+  const threads = new Threads(scan.versions, origins, (each) => each.sequence > after && isIn(namespace, each));
+
+  const otherLimit = Math.max(MIN_OTHERS, Math.ceil(limit / 10));
+  const typedKind = kind && withoutAlias(kind, Object.values(extent.sources));
+  const wanted = threads.all.filter((thread) => passes(thread, typedKind, user));
+  const [meant = [], automatic = []] = [false, true].map((is) => wanted.filter((each) => each.isAutomatic === is));
+  const [shown, shownAutomatic] = [meant.slice(-limit), automatic.slice(-otherLimit)];
+  const warnings = scan.warnings.filter(({ time, object }) => Date.parse(time) >= sinceMs && isIn(namespace, object));
+  const loose = threads.attach(warnings, [...shown, ...shownAutomatic]);
+  const others = groupWarnings(kind === undefined && user === undefined ? loose : [], (warning) =>
+    JSON.stringify(threads.headOfWarning(warning)),
+  );
+
+  const context: Context = { extent, origins, threads, after };
+  const changes = shown.map((thread) => entryOf(thread, context));
+  const isUnheardOf = namespace !== undefined && !scan.hasNamespace && !extent.namespaces;
+  return {
+    namespace,
+    since: formatTime(Math.min(Math.max(sinceMs, firstMs), lastMs)),
+    until: formatTime(lastMs),
+    notes: [
+      ...notesOnExtent(extent, query, after, log !== undefined),
+      ...watcherNotes,
+      ...notesOnSources(extent, scan.recording, query),
+      ...(isUnheardOf ? [`History has no object in a namespace "${namespace}".`] : []),
+      ...notesOnNames(changes, [...shown, ...shownAutomatic].map(lastRootOf), scan.witness),
+    ],
+    changes,
+    automatic: shownAutomatic.map((thread) => activityOf(thread, context)),
+    warnings: others.slice(-otherLimit),
+    totals: { changes: meant.length, automatic: automatic.length, warnings: others.length },
+  };
+}

@@ -1,0 +1,141 @@
+import { useState, type ReactNode } from 'react';
+import { AUTOMATIC_HEADING, WARNINGS_HEADING } from '../../../libs/history/changes/words.ts';
+import type { ShownChanges } from '../../server/changes.ts';
+import { useAnswer, useConnection } from '../api.ts';
+import { Choice, TimeField } from '../parts/controls.tsx';
+import { Section } from '../parts/layout.tsx';
+import { Answer, Empty, Notes, Title } from '../parts/states.tsx';
+import { change, usePinnedParams, type Route } from '../route.ts';
+import { RANGES, usualRange } from '../timeline/window.ts';
+import { isoOf } from '../words.ts';
+import { ActivityItem, EntryItem, WarningItem } from './items.tsx';
+
+const POLL_MS = 3000;
+/** Each answer is a read of the whole log, so the server rests this many times as long as the last one took. */
+const REST = 10;
+const USUAL_LIMIT = 50;
+const MAX_LIMIT = 800;
+
+function Filters({ params, list }: Pick<Route, 'params'> & { list: ShownChanges | undefined }): ReactNode {
+  const { kinds, namespaces, isLive } = useConnection();
+  const { since = usualRange(isLive), until } = params;
+  const isRange = until === undefined && since in RANGES;
+  const ranges = { ...(isLive ? RANGES : { all: RANGES.all }), ...(!isRange && { '': 'Chosen times' }) };
+  const filter = (name: string, label: string, values: string[]): ReactNode => (
+    <Choice
+      label={label}
+      value={params[name]}
+      choices={new Map([['', `Any ${name}`], ...values.map((each) => [each, each] as const)])}
+      onChoose={(value) => change({ [name]: value })}
+    />
+  );
+  return (
+    <div className="toolbar" role="search">
+      {filter('namespace', 'Namespace', namespaces)}
+      {filter('kind', 'Kind', kinds)}
+      <input
+        key={params.user}
+        type="search"
+        aria-label="User or field manager"
+        placeholder="User or field manager"
+        defaultValue={params.user}
+        onBlur={({ target }) => change({ user: target.value.trim() })}
+        onKeyDown={({ key, currentTarget }) => key === 'Enter' && change({ user: currentTarget.value.trim() })}
+      />
+      <Choice
+        label="Time range"
+        value={isRange ? since : ''}
+        choices={ranges}
+        onChoose={(range) => change({ since: range, until: undefined })}
+      />
+      <TimeField
+        label="From"
+        valueMs={list && Date.parse(list.since)}
+        onChoose={(ms) => change({ since: isoOf(ms) })}
+      />
+      <TimeField
+        label="To"
+        valueMs={list && Date.parse(list.until)}
+        onChoose={(ms) => change({ since: since === 'all' ? since : list?.since, until: isoOf(ms) })}
+      />
+    </div>
+  );
+}
+
+function More({ shown, total, limit }: { shown: number; total: number; limit: number }): ReactNode {
+  if (shown >= total) return null;
+  if (limit >= MAX_LIMIT) return <Empty>These are the latest {shown}. Narrow the filters to see the others.</Empty>;
+  return (
+    <button className="more" onClick={() => change({ limit: Math.min(4 * limit, MAX_LIMIT) }, 'replace')}>
+      Show more of {total.toLocaleString('en')}
+    </button>
+  );
+}
+
+function Lists({ list, limit }: { list: ShownChanges; limit: number }): ReactNode {
+  const { changes, automatic, warnings, totals } = list;
+  return (
+    <div className="changes">
+      <Section title="What people and pipelines changed" count={totals.changes}>
+        {changes.length === 0 && <Empty>No such change is recorded in this range.</Empty>}
+        <ol>
+          {changes.toReversed().map((entry) => (
+            <EntryItem key={entry.sequence} entry={entry} />
+          ))}
+        </ol>
+        <More shown={changes.length} total={totals.changes} limit={limit} />
+      </Section>
+      <div>
+        {warnings.length > 0 && (
+          <Section title={WARNINGS_HEADING} count={totals.warnings}>
+            <ol>
+              {warnings.toReversed().map((group) => (
+                <WarningItem key={`${group.object.kind} ${group.object.key} ${group.reason}`} group={group} />
+              ))}
+            </ol>
+            <More shown={warnings.length} total={totals.warnings} limit={limit} />
+          </Section>
+        )}
+        {automatic.length > 0 && (
+          <Section title={AUTOMATIC_HEADING} count={totals.automatic}>
+            <ol>
+              {automatic.toReversed().map((activity) => (
+                <ActivityItem key={`${activity.kind} ${activity.key}`} activity={activity} />
+              ))}
+            </ol>
+            <More shown={automatic.length} total={totals.automatic} limit={limit} />
+          </Section>
+        )}
+      </div>
+    </div>
+  );
+}
+
+export function ChangesView({ params }: Pick<Route, 'params'>): ReactNode {
+  const { isLive } = useConnection();
+  const { namespace, kind, user, since = usualRange(isLive), until } = params;
+  const limit = Math.min(Math.ceil(Number(params.limit)) || USUAL_LIMIT, MAX_LIMIT);
+  const [tookMs, setTookMs] = useState(0);
+  const answer = useAnswer(
+    'changes',
+    { namespace, kind, user, since: since === 'all' ? undefined : since, until, limit },
+    { keepsLast: true, isWhole: true, everyMs: until === undefined ? Math.max(POLL_MS, REST * tookMs) : undefined },
+  );
+  const { data } = answer;
+  if (data && data.tookMs !== tookMs) setTookMs(data.tookMs);
+  usePinnedParams(data && isLive && !answer.isPlaceholderData ? { since: data.since, until: data.until } : {});
+  return (
+    <>
+      <Title text="Changes" />
+      <Filters params={params} list={data} />
+      <Answer to={answer}>
+        {(list) => (
+          <>
+            <Notes notes={list.notes} />
+            <Lists list={list} limit={limit} />
+          </>
+        )}
+      </Answer>
+    </>
+  );
+}
