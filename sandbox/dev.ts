@@ -48,6 +48,8 @@ export interface DevEnvironment {
 }
 
 const EXAMPLES = ['cluster-config-map/app-info.yaml', 'mutation/pull-policy.yaml'];
+/** Recorded although no controller reads them, so that the history commands can be tried on a rollout. */
+const WORKLOADS = ['apps/v1/Deployment', 'apps/v1/ReplicaSet', 'v1/Pod'];
 
 function linkCommands(directory: string, cluster: SandboxCluster | undefined): string {
   const bin = join(directory, 'bin');
@@ -85,6 +87,7 @@ async function startPolicyServices(
 ): Promise<SandboxService[]> {
   await cluster.kubectl(['create', 'namespace', DEFAULT_INSTALL_NAMESPACE]);
   const args = [`--listen=${host}`, `--webhook-url=${href}`, '--shutdown-delay=0', '--log-mutations'];
+  args.push('--features=mutation,constraints,namespaced-webhooks,witness');
   // The sandbox runs no pods and routes no cluster IPs, so tenants' webhooks are processes on this machine.
   args.push('--tenant-host=127.0.0.1');
   return [
@@ -129,7 +132,8 @@ export async function startDev(supervisor: Supervisor, options: DevOptions): Pro
   );
   const shared = { natsUrl, kubeconfig, args: context === undefined ? [] : ['--context', context] };
   const watcher = { ...shared, name: 'watcher', ...(cluster && code && { kubeconfig: await prepareWatcher(cluster) }) };
-  const services = [await startService(supervisor, 'watcher', watcher)];
+  const watcherArgs = [...shared.args, ...(hasPolicy ? [`--record=${WORKLOADS.join()}`] : [])];
+  const services = [await startService(supervisor, 'watcher', { ...watcher, args: watcherArgs })];
   const webhookUrl = hasPolicy ? new URL(`https://127.0.0.1:${await freePort()}`) : undefined;
   if (cluster && webhookUrl) services.push(...(await startPolicyServices(supervisor, cluster, webhookUrl, shared)));
   // The API server of a user's cluster cannot call this machine. The workers then say that they register nothing.

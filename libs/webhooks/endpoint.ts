@@ -10,7 +10,7 @@ import { PolledSource, type CertificateStore, type IsTrusted } from './certifica
 import { SecretStore } from './certificates/secret-store.ts';
 import type { CertificateSource } from './certificates/source.ts';
 import type { ConfigurationOptions } from './registration/configuration.ts';
-import { Registrar, type Kept } from './registration/registrar.ts';
+import { Registrar, type Kept, type RegistrarOptions } from './registration/registrar.ts';
 import type { CertificateSettings } from './settings.ts';
 
 const YEAR_MS = 365 * 86_400_000;
@@ -50,6 +50,10 @@ export interface EndpointOptions {
 export interface Endpoint {
   readonly certificates: CertificateSource;
   checks: () => Check[];
+  /** What a configuration needs in order to be kept. */
+  readonly configurationOptions: ConfigurationOptions;
+  /** Keeps more configurations, which neither wait for the others nor hold them up. Call it before `run`. */
+  addRegistrar: (own: Pick<RegistrarOptions, 'name' | 'consequence' | 'configurations' | 'canAnswer'>) => Registrar;
   /** Has the configurations read now, and not at the next poll. */
   lookAgain: () => void;
   /** Resolves once the signal has aborted. */
@@ -67,7 +71,7 @@ function storeOf(options: EndpointOptions & Timing & { clock: Clock }, isTrusted
   return new SecretStore({ ...options, name: certSecret ?? defaultSecret, hosts, isTrusted });
 }
 
-function exportGauges(registry: Registry, certificates: CertificateSource, registrar: Registrar | undefined): void {
+function exportGauges(registry: Registry, certificates: CertificateSource, registrars: Registrar[]): void {
   const gauge = (name: string, help: string, value: () => number | undefined): void => {
     const metric: Gauge = new Gauge({
       name,
@@ -88,7 +92,7 @@ function exportGauges(registry: Registry, certificates: CertificateSource, regis
   gauge(
     'tidelog_webhook_registered',
     'Whether this pod last found its webhook configurations in order.',
-    () => registrar && Number(registrar.isKept),
+    () => (registrars.length > 0 ? Number(registrars.every(({ isKept }) => isKept)) : undefined),
   );
 }
 
@@ -97,26 +101,34 @@ export function endpointOf(given: EndpointOptions): Endpoint {
   const clock: Clock = () => given.transport.serverTime();
   const options = { ...given, ...TIMING, ...given.timing, clock };
   const { settings, logger, canAnswer, apiPollMs, filePollMs } = options;
+  const registrars: Registrar[] = [];
   // Where we register nothing we cannot see what callers trust, and rely on the long notice that a rotation gives.
-  const isTrusted: IsTrusted = (authority) => registrar?.isTrusted(authority) ?? true;
+  const isTrusted: IsTrusted = (authority) => registrars.every((each) => each.isTrusted(authority));
   const store = storeOf(options, isTrusted);
   const pollMs = settings.certDir === undefined ? apiPollMs : filePollMs;
   const certificates = new PolledSource({ store, isTrusted, clock, pollMs, logger });
 
   const shared = { ...options, certificateOrigin: store.description, isBundleStale: () => certificates.isStale };
   const configurations = options.configurationsWith(shared);
+  const addRegistrar: Endpoint['addRegistrar'] = (own) => {
+    const added = new Registrar({ ...own, certificates, clock, pollMs: apiPollMs, logger });
+    registrars.push(added);
+    return added;
+  };
   const registrar =
     configurations.length > 0
-      ? new Registrar({ configurations, certificates, canAnswer, clock, pollMs: apiPollMs, logger })
+      ? addRegistrar({ name: 'webhooks', consequence: 'policies are not enforced', configurations, canAnswer })
       : undefined;
-  exportGauges(options.registry, certificates, registrar);
+  exportGauges(options.registry, certificates, registrars);
   return {
     certificates,
+    configurationOptions: shared,
+    addRegistrar,
     checks: () => (registrar ? [certificates.check, registrar.check] : [certificates.check]),
     // Waiters compare the certificate with the one they had, so a spurious notification is harmless.
     lookAgain: () => certificates.changed.notify(),
     async run(signal) {
-      await Promise.all([certificates.run(signal), registrar?.run(signal)]);
+      await Promise.all([certificates.run(signal), ...registrars.map((each) => each.run(signal))]);
     },
   };
 }

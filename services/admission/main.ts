@@ -8,7 +8,8 @@ import { UserError } from '../../libs/shared/process/errors.ts';
 import type { Check } from '../../libs/shared/process/health.ts';
 import { runService, type ServiceContext } from '../../libs/shared/process/service.ts';
 import { sharedAbortController } from '../../libs/shared/process/tasks.ts';
-import { hasGatekeeper } from './features.ts';
+import { ViolationPublisher } from '../../libs/shared/records/violation-publisher.ts';
+import { hasGatekeeper, isWitnessAlone } from './features.ts';
 import { addIngest, addIngestBeside, enforcingWith } from './policy-feed.ts';
 import { exportPolicyGauges, providerCallMetric } from './metrics.ts';
 import { namespaceFinder } from './namespaces.ts';
@@ -16,6 +17,7 @@ import { startProxy } from './proxy/index.ts';
 import { createEndpoint } from './registration/index.ts';
 import type { AdmissionSettings } from './settings.ts';
 import { serveWebhooks } from './webhooks/serve.ts';
+import { startWitness } from './witness/index.ts';
 
 /** Never a reason to be unready: admission does not depend on NATS. */
 function logCheck({ informers }: Host): Check {
@@ -33,7 +35,9 @@ export async function serveAdmission(
       'Events would tell of denials that --gatekeeper-mode=report withholds. Drop --emit-admission-events.',
     );
   const { registry, stopping } = context;
-  const { podNamespace: namespace = DEFAULT_INSTALL_NAMESPACE, enableExternalData: externalData } = settings;
+  const { enableExternalData: externalData } = settings;
+  // The witness needs a namespace only for its certificate, so outside a pod it takes one that every cluster has.
+  const namespace = settings.podNamespace ?? (isWitnessAlone(settings) ? 'default' : DEFAULT_INSTALL_NAMESPACE);
   // Requests keep coming for a while after the signal to stop, and must meet current policies and certificates.
   const drained = sharedAbortController();
   const engine = { role: 'admission', settings, namespace, relistMs: settings.relistInterval };
@@ -43,7 +47,8 @@ export async function serveAdmission(
     let isListening = false;
     const isLoaded = (): boolean => host.tracker.isSatisfied;
     const { transport } = host.cluster;
-    const canAnswer = (): boolean => isListening && isLoaded() && !stopping.aborted;
+    const isServing = (): boolean => isListening && !stopping.aborted;
+    const canAnswer = (): boolean => isServing() && isLoaded();
     const endpoint = createEndpoint({
       ...context,
       settings,
@@ -53,6 +58,10 @@ export async function serveAdmission(
       canAnswer,
     });
     const { certificates } = endpoint;
+    const publisher = new ViolationPublisher(context);
+    host.logTasks.push((log, signal) => publisher.run(log, signal));
+    const hasWitness = settings.features.includes('witness');
+    const witness = hasWitness ? startWitness(host, endpoint, { settings, registry, publisher, isServing }) : undefined;
 
     policies = new PolicyFeeds(host, {
       namespace,
@@ -70,13 +79,17 @@ export async function serveAdmission(
     else if (hasGatekeeper(settings)) addIngestBeside(host, policies, ingest);
     if (writesStatuses) policies.keepLastGood();
     readiness.report(() => [
-      { name: 'serving', ok: isListening && !stopping.aborted, detail: stopping.aborted ? 'stopping' : undefined },
+      { name: 'serving', ok: isServing(), detail: stopping.aborted ? 'stopping' : undefined },
       host.tracker.check,
       ...endpoint.checks(),
+      ...(witness?.checks() ?? []),
       logCheck(host),
     ]);
 
-    const findNamespace = namespaceFinder(policies.watchNamespaces(), host.client);
+    const findNamespace = namespaceFinder(
+      isWitnessAlone(settings) ? undefined : policies.watchNamespaces(),
+      host.client,
+    );
     const hasProxy = settings.features.includes('namespaced-webhooks');
     const proxy = hasProxy ? startProxy(host, endpoint, { settings, registry, findNamespace }) : undefined;
     const serving = serveWebhooks({
@@ -89,7 +102,14 @@ export async function serveAdmission(
       excluder: policies.excluder,
       findNamespace,
       proxy: proxy?.route,
-      enforcing: enforcingWith(host, policies, { settings, registry, findNamespace }),
+      witness: witness?.route,
+      enforcing: enforcingWith(host, policies, {
+        settings,
+        registry,
+        findNamespace,
+        publisher,
+        witness: witness?.route,
+      }),
       onListening: (address) => {
         isListening = true;
         onListening?.(address);

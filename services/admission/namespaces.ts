@@ -5,11 +5,13 @@ import type { StoredObject } from '../../libs/shared/kube/objects.ts';
 import { scoped, sleep } from '../../libs/shared/process/tasks.ts';
 import type { WebhookOptions } from './webhooks/serve.ts';
 
-/** Reads the informer, and the API server for a namespace too new to be in it. Requests for one share that read. */
-export function namespaceFinder(namespaces: Informer, client: KubeClient): WebhookOptions['findNamespace'] {
+const Namespace = { apiVersion: 'v1', kind: 'Namespace' };
+
+/** Reads the informer, if any, and the API server for a namespace too new to be in it. Requests for one share that read. */
+export function namespaceFinder(namespaces: Informer | undefined, client: KubeClient): WebhookOptions['findNamespace'] {
   const reading = new Map<string, Promise<StoredObject>>();
   const readLive = (name: string): Promise<StoredObject> => {
-    const read = reading.get(name) ?? client.get(namespaces.source, { name }).finally(() => reading.delete(name));
+    const read = reading.get(name) ?? client.get(Namespace, { name }).finally(() => reading.delete(name));
     reading.set(name, read);
     return read;
   };
@@ -19,7 +21,7 @@ export function namespaceFinder(namespaces: Informer, client: KubeClient): Webho
   };
   return async (name, limits) => {
     const namespace =
-      namespaces.find(name) ??
+      namespaces?.find(name) ??
       (await scoped([limits.signal], ({ signal }) =>
         Promise.race([readLive(name), giveUpAt(limits.deadline, signal)]),
       ));

@@ -5,12 +5,11 @@ import { EventRecorder } from '../../libs/engine/worker/event-recorder.ts';
 import { exportConstraintGauges } from '../../libs/policy-feed/metrics.ts';
 import type { PolicyFeeds } from '../../libs/policy-feed/policy-feeds.ts';
 import { reporterControllers, type ReporterOptions } from '../../libs/policy-feed/reporters.ts';
-import { ViolationPublisher } from '../../libs/shared/records/violation-publisher.ts';
 import { VERSION } from '../../libs/shared/process/version.ts';
 import { logFaults } from './faults.ts';
 import type { AdmissionSettings } from './settings.ts';
 import type { EnforceOptions } from './webhooks/enforce.ts';
-import { findingsReporter } from './webhooks/findings.ts';
+import { findingsReporter, type FindingsOptions } from './webhooks/findings.ts';
 import { LoadShedder } from './webhooks/overload.ts';
 
 type IngestOptions = Omit<ReporterOptions, 'operations'>;
@@ -50,17 +49,16 @@ export async function addIngest(
 export function enforcingWith(
   host: Host,
   policies: PolicyFeeds,
-  options: { settings: AdmissionSettings; registry: Registry } & Pick<EnforceOptions, 'findNamespace'>,
+  options: { settings: AdmissionSettings; registry: Registry } & Pick<EnforceOptions, 'findNamespace'> &
+    Pick<FindingsOptions, 'publisher' | 'witness'>,
 ): EnforceOptions | undefined {
   const { settings, registry, findNamespace } = options;
   if (!settings.features.includes('constraints')) return undefined;
   const { cluster, logger, dependencies } = host;
   const { name, namespace } = dependencies.pod;
   exportConstraintGauges(registry, policies);
-  const publisher = new ViolationPublisher({ logger, registry });
-  host.logTasks.push((log, signal) => publisher.run(log, signal));
   const events = new EventRecorder(cluster, logger, name);
-  const onReview = findingsReporter({ settings, namespace, policies, publisher, events, logger, registry });
+  const onReview = findingsReporter({ ...options, namespace, policies, events, logger });
   const shedder = new LoadShedder({ registry, logger, providers: policies.providers });
   return { policies, shedder, logger, findNamespace, onReview };
 }

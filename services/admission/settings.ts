@@ -5,6 +5,7 @@ import { duration, type SettingsOf, type SettingTable } from '../../libs/shared/
 import { proxySettings } from './proxy/settings.ts';
 import { endpointSettings } from './registration/settings.ts';
 import { webhookSettings } from './webhooks/settings.ts';
+import { witnessSettings } from './witness/settings.ts';
 
 export const admissionSettings = {
   ...logSettings,
@@ -13,6 +14,7 @@ export const admissionSettings = {
   ...webhookSettings,
   ...endpointSettings,
   ...proxySettings,
+  ...witnessSettings,
   relistInterval: {
     value: 'duration',
     default: '30s',

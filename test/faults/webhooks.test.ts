@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { freePort } from '../../sandbox/ports.ts';
 import { awaitWebhooksInForce } from '../../sandbox/webhooks.ts';
-import { Secret, useCluster } from '../support/cluster.ts';
+import { ConfigMap, Secret, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
 
 const cluster = await useCluster();
@@ -27,4 +27,36 @@ test('a module with only webhooks starts and answers without NATS, and outlives 
   await child.stop();
   expect(await child.exited).toMatchObject({ code: 0 });
   expect(child.output()).not.toContain(key);
+});
+
+test('writes go on with the witness frozen or dead, and a new one keeps the rules and its records while NATS is away', async () => {
+  const instance = await startInstance(cluster);
+  const namespace = await cluster.namespace();
+  instance.watcher({ record: 'v1/ConfigMap' });
+  const address = `127.0.0.1:${await freePort()}`;
+  const webhookUrl = `https://${address}`;
+  const flags = ['--features=witness', `--listen=${address}`, `--webhook-url=${webhookUrl}`, '--shutdown-delay=0'];
+  const create = (name: string) => cluster.client.create({ ...ConfigMap, metadata: { namespace, name } });
+  const witnessed = async () => (await instance.requests()).map(({ object }) => object.name);
+  const configuration = () =>
+    cluster.kubectl(['get', 'validatingwebhookconfiguration/tidelog-witness-default', '-o', 'json']);
+
+  const first = await instance.spawn('admission', flags);
+  await expect.poll(configuration).toContain('configmaps');
+  await awaitWebhooksInForce(cluster.transport, { webhookUrl });
+  await create('alive');
+  await expect.poll(witnessed).toEqual(['alive']);
+  const registered = await configuration();
+
+  first.process.signal('SIGSTOP');
+  await create('frozen');
+  await first.process.kill();
+  await create('dead');
+
+  await instance.nats.kill();
+  await (await instance.spawn('admission', flags)).ready();
+  expect(await configuration()).toBe(registered);
+  await create('without-nats');
+  await instance.nats.start();
+  await expect.poll(witnessed).toEqual(['alive', 'without-nats']);
 });

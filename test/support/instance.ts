@@ -1,18 +1,21 @@
 import type { AddressInfo } from 'node:net';
-import { onTestFailed, onTestFinished } from 'vitest';
+import { expect, onTestFailed, onTestFinished, vi } from 'vitest';
 import { readStatus } from '../../libs/history/live/status.ts';
 import { LogConnection } from '../../libs/shared/nats/connection.ts';
-import { decodeEvent, type LogEvent } from '../../libs/shared/records/events.ts';
+import { decodeEvent, latestStateMarkers, type LogEvent } from '../../libs/shared/records/events.ts';
 import { decodeRecord } from '../../libs/shared/records/format.ts';
 import type { StreamRole } from '../../libs/shared/nats/names.ts';
 import { scan, type LogMessage } from '../../libs/shared/nats/reader.ts';
+import { requestSubject, type WitnessedRequest } from '../../libs/shared/records/requests.ts';
 import type { Requeue } from '../../libs/shared/records/requeues.ts';
 import { decodeRun, type RunRecord } from '../../libs/shared/records/results.ts';
 import { logSettings } from '../../libs/shared/nats/settings.ts';
 import { resolveSettings } from '../../libs/shared/process/settings.ts';
 import { EmbeddedService } from '../../sandbox/embedded.ts';
 import { startNats, type NatsOptions, type SandboxNats } from '../../sandbox/nats.ts';
+import { freePort } from '../../sandbox/ports.ts';
 import { startService, type SandboxService, type ServiceCommand } from '../../sandbox/services.ts';
+import { awaitWebhooksInForce } from '../../sandbox/webhooks.ts';
 import { serveAdmission } from '../../services/admission/main.ts';
 import { admissionSettings } from '../../services/admission/settings.ts';
 import { serveAudit } from '../../services/audit/main.ts';
@@ -88,6 +91,18 @@ export class TestInstance {
     return Object.assign(this.#embed('admission', serve, settings.podName), { address });
   }
 
+  /** Start a watcher first. It resolves once the API server calls the witness for the kinds that are recorded. */
+  async witness(flags: Flags = {}) {
+    const states = async () => (await latestStateMarkers(this.log, this.log.link)).map(({ state }) => state);
+    await vi.waitFor(async () => expect((await states()).join()).toMatch(/^(?!.*listing).*complete/), 60_000);
+    const listen = `127.0.0.1:${await freePort()}`;
+    const webhookUrl = `https://${listen}`;
+    const service = this.admission({ features: 'witness', listen, webhookUrl, ...flags });
+    await service.ready();
+    await awaitWebhooksInForce(this.cluster.transport, { webhookUrl });
+    return Object.assign(service, { webhookUrl });
+  }
+
   /** Needs the install namespace too. */
   audit(flags: Flags = {}) {
     const settings = resolveSettings(auditSettings, this.#flags(flags), {});
@@ -120,6 +135,11 @@ export class TestInstance {
 
   requeues() {
     return this.#readAll('requeues', ({ data, subject }) => decodeRecord<Requeue>(data, subject));
+  }
+
+  async requests() {
+    const decode = ({ data, subject }: LogMessage) => decodeRecord<WitnessedRequest>(data, subject);
+    return this.#readAll('violations', decode, requestSubject(this.log.names, '*', {}));
   }
 
   async runs(where: Partial<Pick<RunRecord, 'controller' | 'key' | 'worker'>> = {}) {
@@ -159,13 +179,13 @@ export class TestInstance {
     return service;
   }
 
-  async #readAll<T>(role: StreamRole, decode: (message: LogMessage) => T) {
+  async #readAll<T>(role: StreamRole, decode: (message: LogMessage) => T, filter = this.log.names.subject(role, '>')) {
     const { names, link: signal } = this.log;
     const all: T[] = [];
     const onMessage = (message: LogMessage) => void all.push(decode(message));
     await scan(this.log, {
       stream: names.stream(role),
-      filter: names.subject(role, '>'),
+      filter,
       from: { sequence: 1 },
       signal,
       onMessage,

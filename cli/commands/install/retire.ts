@@ -22,10 +22,12 @@ import { keyOf } from '../../../libs/shared/kube/objects.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import { forEachLimited } from '../../../libs/shared/process/tasks.ts';
 import { configurationNames, type ConfigurationKind } from '../../../services/admission/registration/webhooks.ts';
+import { witnessConfigurationName } from '../../../services/admission/witness/webhooks.ts';
 import type { Terminal } from '../../output/terminal.ts';
+import type { RetiredFeature } from './settings.ts';
 
 export interface RetireSettings {
-  features: Feature[];
+  features: RetiredFeature[];
   podNamespace: string;
   rolePrefix: string | undefined;
   gatekeeperMode: GatekeeperMode;
@@ -73,6 +75,9 @@ function webhooks(names: Record<string, string>): Finder {
     return leftovers;
   };
 }
+
+const witnessWebhooks: Finder = (client, settings, transport) =>
+  webhooks({ ValidatingWebhookConfiguration: witnessConfigurationName(settings.podNamespace) })(client, settings, transport);
 
 function unlessForbidden(error: unknown): Leftover[] {
   if (isForbidden(error)) return [];
@@ -144,7 +149,7 @@ const SHARED = {
 };
 
 /** The chart's roles with which a feature would put its leftovers back, and how those are found. */
-const FEATURES: Record<Feature, { roles: string[]; finders: Finder[] }> = {
+const FEATURES: Record<RetiredFeature, { roles: string[]; finders: Finder[] }> = {
   'cluster-config-maps': {
     roles: ['reconcilers-cluster-config-maps'],
     finders: [finalizers(ClusterConfigMap, 'tidelog.dev/cluster-config-map.')],
@@ -164,6 +169,7 @@ const FEATURES: Record<Feature, { roles: string[]; finders: Finder[] }> = {
       conditions(NamespacedValidatingRule),
     ],
   },
+  witness: { roles: ['witness'], finders: [witnessWebhooks] },
 };
 
 /** Whether the feature is this release's. The roles outlast their bindings, so a retry finds the same. */

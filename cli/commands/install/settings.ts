@@ -4,7 +4,9 @@ import { kubeSettings } from '../../../libs/shared/kube/settings.ts';
 import { processSettings } from '../../../libs/shared/process/service-settings.ts';
 import { listOf, matching, oneOf, onOrOff, text, type SettingTable } from '../../../libs/shared/process/settings.ts';
 
-export const FEATURES: Feature[] = ['cluster-config-maps', 'mutation', 'constraints', 'namespaced-webhooks'];
+export type RetiredFeature = Feature | 'witness';
+
+export const FEATURES: RetiredFeature[] = ['cluster-config-maps', 'mutation', 'constraints', 'namespaced-webhooks', 'witness'];
 const label = matching(/^[a-z0-9][a-z0-9-]{0,62}$/, 'Use up to 63 lower-case letters, digits and hyphens.');
 
 const installSettings = {

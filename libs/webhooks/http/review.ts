@@ -8,9 +8,13 @@ import {
 } from '../../shared/json/values.ts';
 import { PastLimit, Refusal, type ReviewRequest, type AdmissionResponse } from './route.ts';
 
-export interface Review {
+interface ReviewHead {
   /** The answer must be in the version of the question. */
   apiVersion: string;
+  request: { uid: string };
+}
+
+export interface Review extends ReviewHead {
   request: ReviewRequest;
 }
 
@@ -95,7 +99,7 @@ function toWire(response: AdmissionResponse): object {
 }
 
 export function writeReview(
-  { apiVersion, request }: { apiVersion: string; request: { uid: string } },
+  { apiVersion, request }: ReviewHead,
   response: AdmissionResponse,
 ): string {
   const warnings = response.warnings?.length ? response.warnings : undefined;
@@ -106,12 +110,14 @@ export function writeReview(
   });
 }
 
+/** As much of a review as an answer needs, if it begins as those of the API server do. */
+export function reviewHeadIn(head: string): ReviewHead | undefined {
+  const [, apiVersion, uid] = HEAD.exec(head) ?? [];
+  return apiVersion === undefined || uid === undefined ? undefined : { apiVersion, request: { uid } };
+}
+
 /** Under `failurePolicy: Ignore` the API server would take an HTTP error as leave to store the object unexamined. */
 export function writeDenial({ head, message }: PastLimit): string | undefined {
-  const [, apiVersion, uid] = HEAD.exec(head) ?? [];
-  if (apiVersion === undefined || uid === undefined) return undefined;
-  return writeReview(
-    { apiVersion, request: { uid } },
-    { outcome: 'deny', code: 422, message: `Cannot review this object. ${message}` },
-  );
+  const review = reviewHeadIn(head);
+  return review && writeReview(review, { outcome: 'deny', code: 422, message: `Cannot review this object. ${message}` });
 }

@@ -71,7 +71,7 @@ export interface Route {
   onAnswered?: (request: ReviewRequest, response: AdmissionResponse, seconds: number) => void;
 }
 
-/** A route for a body that is no AdmissionReview, such as a conversion. It has the same limits. */
+/** A route that reads its body by itself, such as one for conversions. It has the same limits. */
 export interface BodyRoute extends Pick<Route, 'defaultTimeoutMs' | 'marginShare'> {
   /** Resolves with the JSON text of the answer, or rejects with a `Refusal`. */
   answer: (body: Buffer, limits: ReviewLimits) => Promise<string>;

@@ -19,6 +19,10 @@ export interface Kept {
 }
 
 export interface RegistrarOptions {
+  /** Of its readiness check. */
+  name: string;
+  /** What a configuration's warning means, for the log. */
+  consequence: string;
   configurations: Kept[];
   certificates: CertificateSource;
   canAnswer: () => boolean;
@@ -49,7 +53,7 @@ export class Registrar {
 
   get check(): Check {
     const detail = this.#problem ?? (this.#isRegistered ? undefined : this.#awaited);
-    return { name: 'webhooks', ok: this.#isRegistered, detail };
+    return { name: this.#options.name, ok: this.#isRegistered, detail };
   }
 
   get isKept(): boolean {
@@ -64,7 +68,7 @@ export class Registrar {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { configurations, certificates, canAnswer, pollMs, logger } = this.#options;
+    const { configurations, certificates, canAnswer, consequence, pollMs, logger } = this.#options;
     const backoff = new Backoff(Math.min(100, pollMs), pollMs);
     while (!signal.aborted) {
       const { version } = certificates.changed;
@@ -72,7 +76,7 @@ export class Registrar {
       try {
         if (certificates.current && canAnswer() && (await this.#pass(signal))) {
           const warning = configurations.flatMap((each) => each.warning ?? []).join('; ') || undefined;
-          if (warning && warning !== this.#problem) logger.warn({ cause: warning }, 'policies are not enforced');
+          if (warning && warning !== this.#problem) logger.warn({ cause: warning }, consequence);
           this.#problem = warning;
           backoff.reset();
           pauseMs = pollMs;

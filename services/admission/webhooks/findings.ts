@@ -9,6 +9,7 @@ import { cutToBytes, publishable, type AdmissionViolation } from '../../../libs/
 import type { Logger } from '../../../libs/shared/process/logger.ts';
 import { Counter, type Registry } from 'prom-client';
 import type { ReviewRequest } from '../../../libs/webhooks/http/route.ts';
+import type { WitnessRoute } from '../witness/route.ts';
 import type { EnforceOptions } from './enforce.ts';
 import { identityOf, kindOf, namespaceOf } from './requests.ts';
 import type { WebhookSettings } from './settings.ts';
@@ -22,6 +23,7 @@ export interface FindingsOptions {
   namespace: string;
   policies: Pick<PolicyFeeds, 'config' | 'constraints' | 'cacheManager'>;
   publisher: Pick<ViolationPublisher, 'publish'>;
+  witness?: Pick<WitnessRoute, 'note'> | undefined;
   events: Pick<EventRecorder, 'record'>;
   logger: Logger;
   registry: Registry;
@@ -109,6 +111,18 @@ function trace(request: ReviewRequest, review: ExpandedReview, seconds: number, 
   );
 }
 
+/** A request that is known to be denied cannot be taken for the one that raced it. */
+function tellWitness(
+  request: ReviewRequest,
+  { violations }: ExpandedReview,
+  { witness, settings }: FindingsOptions,
+): void {
+  if (!witness || settings.gatekeeperMode === 'report') return;
+  const denials = violations.filter(({ actions }) => actions.includes('deny'));
+  const deniedBy = new Set(denials.map(({ constraint }) => `${constraint.kind}/${constraint.name}`));
+  if (deniedBy.size > 0) witness.note(request.body, [...deniedBy]);
+}
+
 /** Tells the stream, the log, the cluster's Events and the metrics what a review found. Nothing here is waited for. */
 export function findingsReporter(options: FindingsOptions): EnforceOptions['onReview'] {
   const { settings, publisher, logger, registry } = options;
@@ -122,6 +136,7 @@ export function findingsReporter(options: FindingsOptions): EnforceOptions['onRe
   const opening = settings.gatekeeperMode === 'report' ? 'would have denied admission' : 'denied admission';
   return (request, review, seconds) => {
     trace(request, review, seconds, options);
+    tellWitness(request, review, options);
     for (const violation of review.violations) {
       const { failure } = violation;
       if (failure) failures.inc({ failure });

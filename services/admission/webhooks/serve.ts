@@ -1,7 +1,8 @@
 import { isBesideGatekeeper } from '../../../libs/policy-feed/gatekeeper-mode.ts';
 import { hasGatekeeper } from '../features.ts';
-import { SKIP, type Route } from '../../../libs/webhooks/http/route.ts';
+import { SKIP, type BodyRoute, type Route } from '../../../libs/webhooks/http/route.ts';
 import { serveReviews, type ReviewServerOptions } from '../../../libs/webhooks/http/server.ts';
+import { WITNESS_PATH } from '../witness/webhooks.ts';
 import { admitLabelRoute } from './admit-label.ts';
 import { admitRoute, type AdmitOptions } from './admit.ts';
 import { mutationMetrics, validationMetrics } from './metrics.ts';
@@ -19,6 +20,8 @@ export interface WebhookOptions
   namespace: string;
   /** Without it `/proxy` is not served. */
   proxy?: Route | undefined;
+  /** Without it `/v1/witness` is not served. */
+  witness?: BodyRoute | undefined;
 }
 
 /** Gatekeeper holds none of its own writes to the policies, such as those of the constraints' CRDs. Nor may we. */
@@ -59,6 +62,8 @@ export function serveWebhooks(options: WebhookOptions): Promise<void> {
       routes.set(path, withhold?.(path, route) ?? route);
     }
   }
-  if (options.proxy) routes.set('/proxy', options.proxy);
-  return serveReviews({ ...options, routes });
+  const served = new Map<string, Route | BodyRoute>(routes);
+  if (options.proxy) served.set('/proxy', options.proxy);
+  if (options.witness) served.set(WITNESS_PATH, options.witness);
+  return serveReviews({ ...options, routes: served });
 }
