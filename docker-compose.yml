@@ -64,6 +64,9 @@ services:
   watcher:
     <<: *service
     command: [watcher]
+    environment:
+      <<: *environment
+      TIDELOG_RECORD: ${TIDELOG_RECORD:-}
 
   reconcilers:
     <<: *service
@@ -79,6 +82,7 @@ services:
     command: [admission]
     environment:
       <<: *environment
+      TIDELOG_FEATURES: ${TIDELOG_FEATURES:-}
       TIDELOG_LISTEN: ${TIDELOG_LISTEN:-127.0.0.1:8443}
 
   audit:

@@ -63,8 +63,13 @@ features:
     # Which of Kubernetes' roles may write rules, and so read what is proxied in a namespace: admin, edit or none.
     # It gets that right only once admission.clientCertificate or networkPolicy.webhooksFrom restricts the proxy's callers.
     tenantRole: admin
+  witness:
+    # Record who asks for each write to a recorded kind, with a webhook in the admission pods that always allows. Names count
+    # as authenticated once admission.clientCertificate or networkPolicy.webhooksFrom restricts its callers.
+    enabled: false
 
-# Promise that the release can change none of your objects, even in its hooks. presets/recorder.yaml sets it.
+# Promise that the release can change none of your objects, even in its hooks. presets/recorder.yaml sets it. Of the
+# features it allows only the witness.
 recorderOnly: false
 
 # For a cluster that has Gatekeeper, or had it. docs/policy/from-gatekeeper.md goes through the modes.
@@ -112,6 +117,7 @@ watcher:
   # One is active, and the others stand by.
   replicas: 2
   # Kinds to record although no controller asks, such as { apiVersion: apps/v1, kind: Deployment, resource: deployments }.
+  # An entry may have a fieldSelector, such as type=Warning.
   record: []
   # How long past versions, run records and violations are kept.
   retention: 24h
@@ -189,7 +195,7 @@ admission:
   # For an API server that cannot reach pod addresses. It needs another `port`, since the kubelet has 10250, a node for
   # each replica, and a namespace at the `privileged` Pod Security level.
   hostNetwork: false
-  # Namespaces that no webhook sees, besides the release's. Name that of an outside NATS, unless its URL does.
+  # Namespaces that no webhook sees. Only the witness sees the release's. Name that of an outside NATS, unless its URL does.
   skipNamespaces: []
   # Namespaces that may carry the label admission.gatekeeper.sh/ignore.
   exemptNamespaces: []

@@ -144,6 +144,8 @@ export const chartValues = object({
       events: z.enum(['none', 'release', 'object']),
     }),
     namespacedWebhooks: object({ enabled: flag, tenantRole: z.enum(['admin', 'edit', 'none']) }),
+    // `helm upgrade --reuse-values` from a chart without the witness leaves it out.
+    witness: object({ enabled: flag }).optional(),
   }),
   // Optional, since `helm upgrade --reuse-values` gives a release from an earlier chart none of them.
   commonLabels: strings.optional(),
@@ -165,6 +167,7 @@ export const chartValues = object({
         apiVersion: z.string().regex(/^([a-z0-9.-]+\/)?[a-z0-9]+$/),
         kind: z.string().regex(/^[A-Za-z0-9]+$/),
         resource,
+        fieldSelector: z.string().regex(/^[\w./-]+(!=|==?)[\w.:/-]*(,[\w./-]+(!=|==?)[\w.:/-]*)*$/).optional(),
       }),
     ),
     retention: duration,

@@ -6,6 +6,7 @@ features:
   mutation: { enabled: false }
   constraints: { enabled: false }
   namespacedWebhooks: { enabled: false }
+  # To learn who made each change, add --set features.witness.enabled=true.
 
 crds: { install: false }
 
@@ -13,11 +14,19 @@ watcher:
   # Helm replaces a list whole: to add a kind, copy this one into your own values.
   record:
     - { apiVersion: v1, kind: ConfigMap, resource: configmaps }
+    - { apiVersion: v1, kind: Event, resource: events, fieldSelector: type=Warning }
     - { apiVersion: v1, kind: Namespace, resource: namespaces }
     - { apiVersion: v1, kind: Node, resource: nodes }
     - { apiVersion: v1, kind: PersistentVolumeClaim, resource: persistentvolumeclaims }
     - { apiVersion: v1, kind: Pod, resource: pods }
     - { apiVersion: v1, kind: Service, resource: services }
+    - { apiVersion: v1, kind: ServiceAccount, resource: serviceaccounts }
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: MutatingWebhookConfiguration
+      resource: mutatingwebhookconfigurations
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingWebhookConfiguration
+      resource: validatingwebhookconfigurations
     - { apiVersion: apps/v1, kind: DaemonSet, resource: daemonsets }
     - { apiVersion: apps/v1, kind: Deployment, resource: deployments }
     - { apiVersion: apps/v1, kind: ReplicaSet, resource: replicasets }
@@ -28,5 +37,9 @@ watcher:
     - { apiVersion: networking.k8s.io/v1, kind: Ingress, resource: ingresses }
     - { apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, resource: networkpolicies }
     - { apiVersion: policy/v1, kind: PodDisruptionBudget, resource: poddisruptionbudgets }
-  # Nothing runs, so the volume goes to the objects' history.
-  streamSizes: { events: 3Gi, requeues: 64Mi, results: 64Mi, violations: 64Mi }
+    - { apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, resource: clusterroles }
+    - { apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, resource: clusterrolebindings }
+    - { apiVersion: rbac.authorization.k8s.io/v1, kind: Role, resource: roles }
+    - { apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, resource: rolebindings }
+  # Nothing runs, so the volume goes to the objects' history. The witness's records are in `violations`.
+  streamSizes: { events: 3Gi, requeues: 64Mi, results: 64Mi, violations: 384Mi }

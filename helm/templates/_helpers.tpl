@@ -61,10 +61,10 @@ image: {{ print .image.repository $version | quote }}
 imagePullPolicy: {{ .image.pullPolicy | default "IfNotPresent" }}
 {{- end -}}
 
-{{/* The features that are on, as a JSON list. */}}
+{{/* The features that are on, as a JSON list. The witness is not among them: it has no CRDs, workers or leftovers. */}}
 {{- define "tidelog.features" -}}
 {{- $on := list -}}
-{{- range $name, $feature := .Values.features -}}
+{{- range $name, $feature := omit .Values.features "witness" -}}
 {{- if $feature.enabled }}{{ $on = append $on (kebabcase $name) }}{{ end -}}
 {{- end -}}
 {{- toJson $on -}}
@@ -75,8 +75,17 @@ imagePullPolicy: {{ .image.pullPolicy | default "IfNotPresent" }}
 {{- if or .Values.features.mutation.enabled .Values.features.constraints.enabled }}yes{{ end -}}
 {{- end -}}
 
-{{- define "tidelog.hasAdmission" -}}
+{{- define "tidelog.hasPolicyWebhooks" -}}
 {{- if or (include "tidelog.hasGatekeeper" .) .Values.features.namespacedWebhooks.enabled }}yes{{ end -}}
+{{- end -}}
+
+{{/* `helm upgrade --reuse-values` gives a release from an earlier chart no `features.witness`. */}}
+{{- define "tidelog.hasWitness" -}}
+{{- if (.Values.features.witness).enabled }}yes{{ end -}}
+{{- end -}}
+
+{{- define "tidelog.hasAdmission" -}}
+{{- if or (include "tidelog.hasPolicyWebhooks" .) (include "tidelog.hasWitness" .) }}yes{{ end -}}
 {{- end -}}
 
 {{/* The flags that say how the API server reaches the admission pods and which namespaces it leaves out, as a JSON list. */}}
@@ -105,6 +114,16 @@ imagePullPolicy: {{ .image.pullPolicy | default "IfNotPresent" }}
 {{- $policy := .Values.networkPolicy -}}
 {{- $admission := .Values.admission -}}
 {{- if or $admission.clientCertificate.caConfigMap (and $policy.enabled $policy.webhooksFrom (not $admission.hostNetwork)) }}yes{{ end -}}
+{{- end -}}
+
+{{/* Whether the witness's names count as authenticated. A peer that stands for every address or namespace restricts nothing. */}}
+{{- define "tidelog.authenticatesWitness" -}}
+{{- $isOpen := false -}}
+{{- range .Values.networkPolicy.webhooksFrom -}}
+{{- $selects := concat (values (.namespaceSelector | default dict)) (values (.podSelector | default dict)) | compact -}}
+{{- $isOpen = or $isOpen (hasSuffix "/0" (dig "ipBlock" "cidr" "" .)) (and (hasKey . "namespaceSelector") (not $selects)) -}}
+{{- end -}}
+{{- if or .Values.admission.clientCertificate.caConfigMap (not $isOpen) }}{{ include "tidelog.restrictsCallers" . }}{{ end -}}
 {{- end -}}
 
 {{/* A size such as 512Mi, in MiB. */}}

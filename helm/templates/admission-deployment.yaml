@@ -2,9 +2,11 @@
 {{- $admission := deepCopy .Values.admission }}
 {{- $mutation := .Values.features.mutation }}
 {{- $name := print (include "tidelog.fullname" .) "-admission" }}
+{{- $features := without (include "tidelog.features" . | fromJsonArray) "cluster-config-maps" }}
+{{- if include "tidelog.hasWitness" . }}{{ $features = append $features "witness" }}{{ end }}
 {{- $args := list "admission"
   (print "--listen=:" (int $admission.port))
-  (print "--features=" (without (include "tidelog.features" . | fromJsonArray) "cluster-config-maps" | join ","))
+  (print "--features=" (join "," $features))
   (print "--exempt-service-account=" $name)
   (print "--mutate-failure-policy=" $mutation.failurePolicy)
   (printf "--mutate-timeout=%ds" (int $mutation.timeoutSeconds))
@@ -34,6 +36,9 @@
 {{- with $admission.clientCertificate.caConfigMap }}
 {{- $args = concat $args (list "--client-ca=/etc/tidelog/client-ca/ca.crt" (print "--client-name=" (join "," $admission.clientCertificate.names))) }}
 {{- $_ := set $files "/etc/tidelog/client-ca" (dict "configMap" (dict "name" .)) }}
+{{- end }}
+{{- if and (include "tidelog.hasWitness" .) (include "tidelog.authenticatesWitness" .) }}
+{{- $args = append $args "--callers-restricted" }}
 {{- end }}
 {{- $constraints := .Values.features.constraints }}
 {{- if $constraints.enabled }}

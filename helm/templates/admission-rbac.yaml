@@ -32,7 +32,9 @@
 
 {{- if include "tidelog.hasAdmission" . }}
 {{- $own := dict "root" . "component" "admission" }}
+{{- if include "tidelog.hasPolicyWebhooks" . }}
 {{- include "tidelog.role" (merge (dict "isClusterScoped" true "rules" (include "tidelog.admissionClusterRules" .)) $own) }}
+{{- end }}
 {{- if include "tidelog.hasGatekeeper" . }}
 {{- include "tidelog.role" (merge (dict "name" "registration" "isClusterScoped" true "rules" (include "tidelog.registrationRules" (dict "root" . "type" "validating"))) $own) }}
 {{- end }}

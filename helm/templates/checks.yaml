@@ -47,7 +47,7 @@
 {{- end }}
 
 {{- if and .Values.recorderOnly (or (include "tidelog.features" . | fromJsonArray) .Values.workers) }}
-  {{- fail "recorderOnly allows no feature and no workers. Start from presets/recorder.yaml, or set recorderOnly=false." }}
+  {{- fail "recorderOnly allows no feature but the witness, and no workers. Start from presets/recorder.yaml, or set recorderOnly=false." }}
 {{- end }}
 {{- if include "tidelog.isBeside" . }}
   {{- if not .Values.gatekeeper.namespace }}

@@ -53,7 +53,7 @@
 {{- /* What these two share goes only when both are named. Naming one that is off does nothing. */}}
 {{- if include "tidelog.hasGatekeeper" . }}{{ $on = concat $on (list "constraints" "mutation") | uniq }}{{ end }}
 {{- $off := list }}
-{{- range $name, $feature := .Values.features }}
+{{- range $name, $feature := omit .Values.features "witness" }}
 {{- if not $feature.enabled }}{{ $off = append $off (kebabcase $name) }}{{ end }}
 {{- end }}
 {{- include "tidelog.retire" (dict "root" . "component" "uninstall" "hooks" "pre-delete" "features" $on) }}

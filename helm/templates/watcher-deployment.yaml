@@ -5,6 +5,7 @@
 {{- $args = append $args (printf "--%s-size=%s" $stream $size) }}
 {{- end }}
 {{- range $watcher.record }}
-{{- $args = append $args (printf "--record=%s/%s" .apiVersion .kind) }}
+{{- $source := list (print .apiVersion "/" .kind) (.fieldSelector | default "" | replace "," "&") | compact }}
+{{- $args = append $args (print "--record=" (join ":" $source)) }}
 {{- end }}
 {{- include "tidelog.service" (dict "root" . "component" "watcher" "values" $watcher "args" $args "natsUser" "watcher") }}

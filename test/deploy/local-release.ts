@@ -20,7 +20,8 @@ export async function startRelease(cluster: TestCluster, values: object, extraAr
   await cluster.namespace({}, NAMESPACE);
   const items = manifests.filter(({ kind }) => kind !== 'Pod');
   await cluster.kubectl(['create', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-  await cluster.kubectl(['wait', '--for=condition=Established', 'crds', '--all']);
+  if (items.some(({ kind }) => kind === 'CustomResourceDefinition'))
+    await cluster.kubectl(['wait', '--for=condition=Established', 'crds', '--all']);
 
   const kubeconfigOf = async (account: string) => {
     const config = parse(readFileSync(cluster.kubeconfig, 'utf8'));

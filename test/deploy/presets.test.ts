@@ -4,6 +4,7 @@ import { named, preset, render, template, type Manifest } from './chart.ts';
 const RECORDER = preset('recorder');
 const BESIDE = preset('beside-gatekeeper');
 const inMode = (mode: string, values: object = {}) => ({ ...BESIDE, gatekeeper: { mode }, ...values });
+const withWitness = (values: { features?: object }) => ({ ...values, features: { ...values.features, witness: { enabled: true } } });
 const [recorder, report, enforce, replace] = await Promise.all([
   render(RECORDER),
   render(BESIDE),
@@ -50,6 +51,39 @@ test('the recorder is the watcher and NATS, and its only write is to make its ow
   expect(named(recorder, 'Pod', 'tidelog-test').spec.automountServiceAccountToken).toBe(false);
 });
 
+test('one value adds the witness to a recorder, which may then also write its certificate and its own webhooks', async () => {
+  const witnessing = await render(withWitness(RECORDER));
+  expect(namesOf(witnessing, 'Deployment')).toEqual(['tidelog-admission', 'tidelog-watcher']);
+  expect(namesOf(witnessing, 'CustomResourceDefinition')).toEqual([]);
+  expect(argsOf(witnessing, 'Deployment', 'tidelog-admission')).toContain('--features=witness');
+  expect(argsOf(witnessing, 'Deployment', 'tidelog-watcher')).toContain('--record=v1/Event:type=Warning');
+  expect(writesIn(witnessing).sort()).toEqual([
+    'ClusterRole: update validatingwebhookconfigurations tidelog-witness-tidelog',
+    'Role: create secrets *',
+    'Role: update secrets tidelog-admission-cert',
+  ]);
+  for (const kind of ['NetworkPolicy', 'PodDisruptionBudget', 'Service'])
+    expect(namesOf(witnessing, kind)).toContain('tidelog-admission');
+  // Helm removes the configuration, so no hook needs a right to.
+  expect(namesOf(witnessing, 'ValidatingWebhookConfiguration')).toEqual(['tidelog-witness-tidelog']);
+  expect(namesOf(witnessing, 'Job')).toEqual(namesOf(recorder, 'Job'));
+  expect(namesOf(recorder, 'ValidatingWebhookConfiguration')).toEqual([]);
+});
+
+const FROM_CONTROL_PLANE = [{ ipBlock: { cidr: '10.0.0.0/28' } }];
+
+test.for([
+  [{}, false],
+  [{ networkPolicy: { webhooksFrom: FROM_CONTROL_PLANE } }, true],
+  [{ networkPolicy: { webhooksFrom: FROM_CONTROL_PLANE, enabled: false } }, false],
+  [{ networkPolicy: { webhooksFrom: [{ ipBlock: { cidr: '0.0.0.0/0' } }] } }, false],
+  [{ networkPolicy: { webhooksFrom: [...FROM_CONTROL_PLANE, { namespaceSelector: {} }] } }, false],
+] as const)("with %j, that the witness's callers are restricted is %s", async ([values, isRestricted]) => {
+  const args = argsOf(await render(withWitness(values)), 'Deployment', 'tidelog-admission');
+  expect(args).toContain('--features=constraints,mutation,namespaced-webhooks,witness');
+  expect(args.includes('--callers-restricted')).toBe(isRestricted);
+});
+
 test.for([
   ['report', report],
   ['enforce', enforce],
@@ -87,7 +121,7 @@ test("under replace the release has the CRDs and the statuses, and still keeps n
 });
 
 test('values from a chart that had neither preset render as the defaults do', async () => {
-  expect(await template({ gatekeeper: null, recorderOnly: null })).toBe(await template());
+  expect(await template({ gatekeeper: null, recorderOnly: null, features: { witness: null } })).toBe(await template());
 });
 
 test.for([

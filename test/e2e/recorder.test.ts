@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { deployment } from '../services/admission/constraint-rig.ts';
 import { preset } from '../deploy/chart.ts';
-import { cli, client, kubectl, namespace, NAMESPACE, release, restrictedPod, useCleanCluster } from './rig.ts';
+import { unique } from '../support/cluster.ts';
+import { cli, client, kubectl, namespace, NAMESPACE, podsOf, release, restrictedPod, useCleanCluster } from './rig.ts';
 
 await useCleanCluster();
 const extensions = () =>
@@ -59,4 +60,27 @@ test('the API server lets none of its accounts write or read a Secret, and it ca
   expect(own).toContain('pods [] [] [list watch]');
   expect(own.filter((line) => line.startsWith('secrets') || !/\[(list watch|get list)\]$/.test(line))).toEqual([]);
   await chart.upgrade({ access: { readers: [{ kind: 'Group', name: 'support' }] } });
+});
+
+test('one value adds the witness, which names who deleted an object, and switching it off removes the webhook', async () => {
+  const witness = (enabled: boolean) => chart.upgrade({ features: { witness: { enabled } } });
+  const asAnn = (...args: string[]) => kubectl(...args, '-n', home, '--as=ann', '--as-group=system:masters');
+  await witness(true);
+  await chart.test();
+  const configuration = `validatingwebhookconfiguration/tidelog-witness-${NAMESPACE}`;
+  await expect.poll(() => kubectl('get', configuration, '-o', 'jsonpath={.webhooks[*].name}')).toContain('configmap.');
+  // A write is not witnessed until the Service routes to the new pods, so each attempt makes its own.
+  const deleteAndAsk = async () => {
+    const name = unique('doomed');
+    await kubectl('create', 'configmap', name, '-n', home);
+    await asAnn('delete', 'configmap', name);
+    return said('why', `configmap/${name}`);
+  };
+  await expect.poll(deleteAndAsk).toMatch(/witnessed.*\bann\b[^]*not authenticated/);
+
+  await kubectl('scale', 'deployment/tidelog-admission', '--replicas=0', '-n', NAMESPACE);
+  await expect.poll(() => podsOf('admission')).toEqual([]);
+  await asAnn('create', 'configmap', 'unwitnessed');
+  await witness(false);
+  expect(await extensions()).toBe(before);
 });
