@@ -2,7 +2,7 @@ import { Client } from 'undici';
 import { createConstraintClient } from '../libs/policy/constraints/client.ts';
 import { compileConstraint } from '../libs/policy/constraints/constraint.ts';
 import { Inventory } from '../libs/policy/constraints/inventory.ts';
-import { queryFor, type RegoJob } from '../libs/policy/constraints/rego/evaluator.ts';
+import { queryFor, type RegoJob } from '../libs/policy/constraints/rego/query.ts';
 import { Gate } from '../libs/policy/constraints/rego/gate.ts';
 import { locateOpa } from '../libs/policy/constraints/rego/locate.ts';
 import { REVIEW_PATH } from '../libs/policy/constraints/rego/own-modules.ts';
@@ -43,10 +43,10 @@ async function review(object: JsonObject, violations: number): Promise<void> {
 }
 
 /** What the client puts in its query. */
-async function jobsOfPolicies(): Promise<RegoJob[]> {
+async function jobsOfPolicies(): Promise<Omit<RegoJob, 'reviewJson'>[]> {
   const opa = await locateOpa(undefined);
   const gate = new Gate(async () => opa, { disabled: [], inventory: true, externalData: false });
-  const jobs: RegoJob[] = [];
+  const jobs: Omit<RegoJob, 'reviewJson'>[] = [];
   for (const { template, constraint } of policies) {
     const spec = readTemplate(template);
     const code = await gate.admit(spec.rego ?? null);
@@ -63,7 +63,8 @@ async function compareWithBareQuery(): Promise<{ ours: number[]; bare: number[] 
   const samples = { ours: [] as number[], bare: [] as number[] };
   for (let number = 0; number < WARM_UP + MEASURED; number++) {
     const object = podNumber(number);
-    const body = queryFor(jobs, JSON.stringify(regoReviewOf(reviewSubjectOf({ object, point }, new Inventory()))));
+    const reviewJson = JSON.stringify(regoReviewOf(reviewSubjectOf({ object, point }, new Inventory())));
+    const { body } = queryFor(jobs.map((job) => ({ ...job, reviewJson })));
     const bare = await timed(async () => {
       const reply = await opa.request({ method: 'POST', path: REVIEW_PATH, body });
       const { result } = (await reply.body.json()) as { result: unknown[][] };

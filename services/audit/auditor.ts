@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { KubeClient } from '../../libs/engine/client/kube-client.ts';
 import { notChecked } from '../../libs/policy/constraints/inventory-gaps.ts';
-import { ACTIONS, type InventoryGap, type LoadedConstraint } from '../../libs/policy/constraints/types.ts';
+import { ACTIONS, nameOf, type InventoryGap, type LoadedConstraint } from '../../libs/policy/constraints/types.ts';
 import { ignoreNotFound } from '../../libs/shared/kube/errors.ts';
 import { groupKindOf, groupOf, versionOf, type StoredObject } from '../../libs/shared/kube/objects.ts';
 import type { LogConnection } from '../../libs/shared/nats/connection.ts';
@@ -14,7 +14,7 @@ import type { AuditMetrics } from './metrics.ts';
 import type { ObjectSource } from './objects.ts';
 import { actsInAudits, AuditPlan, namesOf, type Skip } from './plan.ts';
 import { withRetries } from './retries.ts';
-import { nameOf, reviewObject, type ReviewerOptions } from './reviewer.ts';
+import { reviewObjects, type ReviewerOptions } from './reviewer.ts';
 import { Tally } from './tally.ts';
 
 export interface AuditorOptions extends Omit<ReviewerOptions, 'onFailure'> {
@@ -38,10 +38,9 @@ interface Findings {
   objects: number;
 }
 
-const REVIEWS_IN_FLIGHT = 8;
 const WRITES_IN_FLIGHT = 4;
 /** Reviews that need no `opa` never wait for anything, and the lease must be renewed meanwhile. */
-const OBJECTS_PER_TURN = 100;
+const OBJECTS_PER_TURN = 500;
 const ADVICE = "Add them to the chart's audit.read, or narrow the constraints' match.kinds.";
 
 function versionIn({ object }: LoadedConstraint): string {
@@ -126,11 +125,9 @@ export class Auditor {
   ): Promise<void> {
     const { logger, emitEvent } = this.#options;
     const found: Violation[] = [];
-    await forEachLimited(objects, REVIEWS_IN_FLIGHT, async (object) => {
-      signal.throwIfAborted();
-      const violations = await reviewObject(this.#options, object, findings.timeouts, signal);
-      if (violations) findings.objects++;
-      for (const violation of violations ?? []) {
+    for (const { object, violations } of await reviewObjects(this.#options, objects, findings.timeouts, signal)) {
+      findings.objects++;
+      for (const violation of violations) {
         // A constraint added during the audit has seen only some of the objects, and waits for the next audit.
         const tally = findings.tallies.get(nameOf(violation.constraint))?.tally;
         if (!tally) continue;
@@ -141,7 +138,7 @@ export class Auditor {
         logViolation(logger, findings.id, violation);
         emitEvent?.(violation, object.metadata.uid);
       }
-    });
+    }
     await journal.add(found);
   }
 

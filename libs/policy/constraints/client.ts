@@ -5,9 +5,10 @@ import { textOf, type JsonObject } from '../../shared/json/values.ts';
 import { subjectOf } from '../match.ts';
 // The linter does not follow `import()`, and this line lets it see a cycle.
 import type * as Cel from './cel/engine.ts';
+import { BatchReviewer } from './batch.ts';
 import { compileTemplate } from './compile.ts';
 import { compileConstraint, ConstraintError } from './constraint.ts';
-import type { CelEngine } from './engine.ts';
+import type { CelEngine, Limits } from './engine.ts';
 import { InventoryGaps } from './inventory-gaps.ts';
 import { Inventory } from './inventory.ts';
 import { Loader } from './loader.ts';
@@ -17,10 +18,10 @@ import { ExternalData } from './rego/external-data.ts';
 import { Gate } from './rego/gate.ts';
 import { locateOpa } from './rego/locate.ts';
 import { SupersededError, Supervisor } from './rego/supervisor.ts';
-import { reviewAgainst } from './review.ts';
-import { reviewSubjectOf } from './subject.ts';
+import { finishReview, PendingReview } from './review.ts';
+import { reviewSubjectOf, type Subject } from './subject.ts';
 import { readTemplate, type TemplateSpec } from './template.ts';
-import type { ConstraintClient, ConstraintClientOptions, LoadStatusChange } from './types.ts';
+import type { ConstraintClient, ConstraintClientOptions, LoadStatusChange, Review } from './types.ts';
 
 const DEFAULT_DEADLINE_MS = 10_000;
 const DEFAULT_RESPONSE_TTL_MS = 180_000;
@@ -83,6 +84,24 @@ export function createConstraintClient(options: ConstraintClientOptions = {}): C
   const loader = new Loader(policies, { gate, cel }, supervisor, lifetime.signal);
   const engines = { rego: new RegoEvaluator(supervisor), cel };
 
+  const begin = (subject: Subject): PendingReview => new PendingReview(policies.inForce, subject, gaps);
+  async function finish(first: PendingReview, limits: Limits, trace?: boolean): Promise<Review> {
+    for (let pending = first; ; pending = begin(pending.subject)) {
+      limits.signal?.throwIfAborted();
+      lifetime.signal.throwIfAborted();
+      try {
+        const review = finishReview(pending, engines, limits, trace);
+        return await (limits.delays?.watchCpu(() => [process.pid, ...supervisor.pids], review) ?? review);
+      } catch (error) {
+        if (!(error instanceof SupersededError)) throw error;
+      }
+    }
+  }
+  const batches = new BatchReviewer(
+    { subjectOf: (target) => reviewSubjectOf(target, inventory), begin, finish },
+    engines,
+  );
+
   return {
     upsertTemplate(template, lastGood) {
       policies.upsertTemplate(template as JsonObject, lastGood as JsonObject | undefined);
@@ -143,20 +162,17 @@ export function createConstraintClient(options: ConstraintClientOptions = {}): C
       );
     },
     async review(input) {
-      const { point, signal, keepsTimingOut, delays, trace = false } = input;
-      const { deadline = performance.now() + DEFAULT_DEADLINE_MS } = input;
-      const subject = reviewSubjectOf(input, inventory);
-      const context = { subject, gaps, point, signal, trace, deadline, delays, keepsTimingOut };
-      for (;;) {
-        signal?.throwIfAborted();
-        lifetime.signal.throwIfAborted();
-        try {
-          const review = reviewAgainst(policies.inForce, context, engines);
-          return await (delays?.watchCpu(() => [process.pid, ...supervisor.pids], review) ?? review);
-        } catch (error) {
-          if (!(error instanceof SupersededError)) throw error;
-        }
-      }
+      const { deadline = performance.now() + DEFAULT_DEADLINE_MS, signal, delays, trace } = input;
+      return finish(begin(reviewSubjectOf(input, inventory)), { deadline, signal, delays }, trace);
+    },
+    reviewAll: (targets, { timeoutMs = DEFAULT_DEADLINE_MS, signal: given, timeouts } = {}) =>
+      within(given, (signal) => batches.reviewAll(targets, { timeoutMs, signal, timeouts })),
+    matching: (target) =>
+      [...begin(reviewSubjectOf(target, inventory)).outcomes.keys()].map(({ constraint }) => constraint.loaded),
+    readsOf(kind) {
+      const code = policies.templates.get(kind.toLowerCase())?.inForce?.code;
+      const rego = code?.engine === 'Rego' ? code.rego : undefined;
+      return { inventory: rego?.inventoryReads ?? [], providers: rego?.callsProviders ?? false };
     },
     async close() {
       lifetime.abort(new UserError('The constraint client is closed.'));

@@ -30,6 +30,8 @@ export interface CelJob<Program> {
   program: Program;
   /** The whole constraint, with its defaults. It is the same object until the constraint or its template changes. */
   constraint: JsonObject;
+  /** The jobs of one review have the same object, which is then prepared once. */
+  subject: CelSubject;
 }
 
 export interface CelSubject {
@@ -46,6 +48,6 @@ export interface CelEngine<Program = unknown> {
    * One outcome for each job, in order, by the deadline. A job that runs away costs no other its answer. Rejects only
    * if the signal aborts.
    */
-  evaluate(jobs: CelJob<Program>[], subject: CelSubject, limits: Limits): Promise<Evaluation[]>;
+  evaluate(jobs: CelJob<Program>[], limits: Limits): Promise<Evaluation[]>;
   close(): Promise<void>;
 }

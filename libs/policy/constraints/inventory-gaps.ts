@@ -6,13 +6,13 @@ import type { InventoryGap, InventoryKind } from './types.ts';
 
 type Template = Policy['template'];
 /** One reference or one declared requirement, as the kinds that it covers. A missing field matches any value. */
-type Read = Partial<KindName>[];
+type Read = readonly Partial<KindName>[];
 
 function nameOf({ apiVersion, kind }: KindName): string {
   return `${apiVersion}/${kind}`;
 }
 
-function covers(read: Read, given: KindName): boolean {
+export function covers(read: Read, given: KindName): boolean {
   return read.some(
     ({ apiVersion = given.apiVersion, kind = given.kind }) => apiVersion === given.apiVersion && kind === given.kind,
   );

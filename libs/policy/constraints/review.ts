@@ -3,24 +3,24 @@ import { stringifyJson } from '../../shared/json/values.ts';
 import type { CelEngine, CelJob, Limits, Evaluation } from './engine.ts';
 import { notChecked, type InventoryGaps } from './inventory-gaps.ts';
 import type { Policy } from './policy-store.ts';
-import type { RegoEvaluator, RegoJob } from './rego/evaluator.ts';
+import type { RegoEvaluator } from './rego/evaluator.ts';
+import type { RegoJob } from './rego/query.ts';
 import { regoReviewOf, type Subject } from './subject.ts';
-import type { EnforcementPoint, Review, ReviewInput, Violation } from './types.ts';
+import { nameOf, type EnforcementPoint, type Review, type Violation } from './types.ts';
 
 export interface Engines {
   rego: RegoEvaluator;
   cel: () => Promise<CelEngine>;
 }
 
-export interface ReviewContext extends Limits {
-  subject: Subject;
-  gaps: InventoryGaps;
-  point: EnforcementPoint;
-  trace: boolean;
-  keepsTimingOut: ReviewInput['keepsTimingOut'];
+/** Says where a job's outcome belongs. */
+export interface Origin {
+  pending: PendingReview;
+  policy: Policy;
 }
 
 function violationsOf({ constraint }: Policy, point: EnforcementPoint, outcome: Evaluation | undefined): Violation[] {
+  if (outcome && 'found' in outcome && outcome.found.length === 0) return [];
   const { loaded, actionsAt } = constraint;
   const common = {
     constraint: loaded,
@@ -34,61 +34,95 @@ function violationsOf({ constraint }: Policy, point: EnforcementPoint, outcome: 
   return outcome.found.map(({ details = {}, ...found }) => ({ ...common, ...found, details }));
 }
 
-/** Evaluates the policies that match. An engine that none of them needs is not called. */
-export async function reviewAgainst(
-  policies: readonly Policy[],
-  context: ReviewContext,
-  engines: Engines,
-): Promise<Review> {
-  const { subject, point, deadline, signal, delays } = context;
-  const outcomes = new Map<Policy, Evaluation | undefined>();
-  const regoJobs: (RegoJob & { policy: Policy })[] = [];
-  const celJobs: (CelJob<unknown> & { policy: Policy })[] = [];
-  for (const policy of policies) {
-    const { constraint, template } = policy;
-    if (!constraint.actionsAt.has(point)) continue;
-    if (subject.operation && template.spec.operations?.includes(subject.operation) === false) continue;
-    try {
-      if (!subject.versions.some((version) => constraint.matcher.matches(version))) continue;
-    } catch (error) {
-      outcomes.set(policy, { failure: 'error', message: messageOf(error) });
-      continue;
-    }
-    const gaps = context.gaps.of(template);
-    if (gaps.length > 0) {
-      outcomes.set(policy, { failure: 'error', message: notChecked(gaps), gaps });
-      continue;
-    }
-    if (context.keepsTimingOut?.(constraint.loaded)) {
-      outcomes.set(policy, { failure: 'timeout', message: 'it was not evaluated, having run out of time too often' });
-      continue;
-    }
-    outcomes.set(policy, undefined);
-    const { code } = template;
-    const { loaded, parametersJson, defaulted } = constraint;
-    if (code.engine === 'Rego') {
-      regoJobs.push({ policy, key: `${loaded.kind}/${loaded.name}`, code: code.rego, parametersJson });
-    } else {
-      celJobs.push({ policy, program: code.program, constraint: defaulted });
+/** The policies that match one subject, and their outcomes so far. */
+export class PendingReview {
+  readonly subject: Subject;
+  readonly outcomes: Map<Policy, Evaluation | undefined> = new Map();
+  #json: string | undefined;
+
+  constructor(policies: readonly Policy[], subject: Subject, gaps: InventoryGaps) {
+    this.subject = subject;
+    for (const policy of policies) {
+      const { constraint, template } = policy;
+      if (!constraint.actionsAt.has(subject.point)) continue;
+      if (subject.operation && template.spec.operations?.includes(subject.operation) === false) continue;
+      try {
+        if (!subject.versions.some((version) => constraint.matcher.matches(version))) continue;
+      } catch (error) {
+        this.outcomes.set(policy, { failure: 'error', message: messageOf(error) });
+        continue;
+      }
+      const missing = gaps.of(template);
+      const isChecked = missing.length === 0;
+      this.outcomes.set(
+        policy,
+        isChecked ? undefined : { failure: 'error', message: notChecked(missing), gaps: missing },
+      );
     }
   }
 
-  const traces: string[] | undefined = context.trace ? [] : undefined;
-  const limits = { deadline, signal, delays };
-  const { review, namespace } = subject;
-  const [byRego, byCel] = await Promise.all([
-    regoJobs.length === 0 ? [] : engines.rego.evaluate(regoJobs, regoReviewOf(subject), limits, traces),
-    celJobs.length === 0 ? [] : engines.cel().then((cel) => cel.evaluate(celJobs, { review, namespace }, limits)),
-  ]);
-  for (const [index, { policy }] of regoJobs.entries()) outcomes.set(policy, byRego[index]);
-  for (const [index, { policy, constraint }] of celJobs.entries()) {
-    outcomes.set(policy, byCel[index]);
-    const { kind, name } = policy.constraint.loaded;
-    traces?.push(`${kind}/${name} ran as CEL with ${stringifyJson(constraint.spec)}: ${stringifyJson(byCel[index])}`);
+  /** The policies that have yet to be evaluated. */
+  get open(): Policy[] {
+    return [...this.outcomes.keys()].filter((policy) => !this.outcomes.get(policy));
   }
-  return {
-    violations: [...outcomes].flatMap(([policy, outcome]) => violationsOf(policy, point, outcome)),
-    matched: outcomes.size,
-    ...(traces && { trace: traces.join('\n') }),
-  };
+
+  /** Rego's `input.review`. */
+  get json(): string {
+    return (this.#json ??= stringifyJson(regoReviewOf(this.subject)));
+  }
+
+  get result(): Review {
+    const { point } = this.subject;
+    return {
+      violations: [...this.outcomes].flatMap(([policy, outcome]) => violationsOf(policy, point, outcome)),
+      matched: this.outcomes.size,
+    };
+  }
+}
+
+/** What the reviews have open, for each engine. */
+export function jobsOf(reviews: PendingReview[]): { rego: (RegoJob & Origin)[]; cel: (CelJob<unknown> & Origin)[] } {
+  const jobs: ReturnType<typeof jobsOf> = { rego: [], cel: [] };
+  for (const pending of reviews) {
+    const subject = { review: pending.subject.review, namespace: pending.subject.namespace };
+    for (const policy of pending.open) {
+      const { code } = policy.template;
+      const { loaded, parametersJson, defaulted } = policy.constraint;
+      if (code.engine === 'Rego') {
+        jobs.rego.push({
+          pending,
+          policy,
+          key: nameOf(loaded),
+          code: code.rego,
+          parametersJson,
+          reviewJson: pending.json,
+        });
+      } else {
+        jobs.cel.push({ pending, policy, program: code.program, constraint: defaulted, subject });
+      }
+    }
+  }
+  return jobs;
+}
+
+/** Evaluates the policies that are open. An engine that none of them needs is not called. */
+export async function finishReview(
+  pending: PendingReview,
+  engines: Engines,
+  limits: Limits,
+  trace: boolean = false,
+): Promise<Review> {
+  const traces: string[] | undefined = trace ? [] : undefined;
+  const { rego, cel } = jobsOf([pending]);
+  const [byRego, byCel] = await Promise.all([
+    rego.length === 0 ? [] : engines.rego.evaluate(rego, limits, traces),
+    cel.length === 0 ? [] : engines.cel().then((engine) => engine.evaluate(cel, limits)),
+  ]);
+  for (const [index, { policy }] of rego.entries()) pending.outcomes.set(policy, byRego[index]);
+  for (const [index, { policy, constraint }] of cel.entries()) {
+    pending.outcomes.set(policy, byCel[index]);
+    const name = nameOf(policy.constraint.loaded);
+    traces?.push(`${name} ran as CEL with ${stringifyJson(constraint.spec)}: ${stringifyJson(byCel[index])}`);
+  }
+  return { ...pending.result, ...(traces && { trace: traces.join('\n') }) };
 }

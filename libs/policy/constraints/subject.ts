@@ -4,9 +4,10 @@ import { isJsonObject, textOf, type JsonObject } from '../../shared/json/values.
 import { subjectOf, type MatchSubject } from '../match.ts';
 import type { CelSubject } from './engine.ts';
 import type { Inventory } from './inventory.ts';
-import type { ReviewInput } from './types.ts';
+import type { EnforcementPoint, ReviewTarget } from './types.ts';
 
 export interface Subject extends CelSubject {
+  point: EnforcementPoint;
   /** Empty unless a request is reviewed, or what its object gives rise to. */
   operation: string;
   /** The object, and the one that it replaces. A constraint applies if it matches either, so an update cannot dodge it. */
@@ -24,7 +25,7 @@ const BLANK_REQUEST: JsonObject = {
   options: null,
 };
 
-function requestAbout({ object, operation = '' }: Extract<ReviewInput, { object: JsonObject }>): JsonObject {
+function requestAbout({ object, operation = '' }: Extract<ReviewTarget, { object: JsonObject }>): JsonObject {
   const apiVersion = textOf(object, 'apiVersion');
   const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
   return {
@@ -36,7 +37,7 @@ function requestAbout({ object, operation = '' }: Extract<ReviewInput, { object:
   };
 }
 
-export function reviewSubjectOf(input: ReviewInput, inventory: Inventory): Subject {
+export function reviewSubjectOf(input: ReviewTarget, inventory: Inventory): Subject {
   const review = { ...BLANK_REQUEST, ...('request' in input ? input.request : requestAbout(input)) };
   const operation = textOf(review, 'operation');
   if (operation === 'DELETE') {
@@ -58,7 +59,8 @@ export function reviewSubjectOf(input: ReviewInput, inventory: Inventory): Subje
     return subject.namespaceName === undefined && namespaceName ? { ...subject, namespaceName } : subject;
   });
   // Offline, a Namespace with no name stands in for one that is not known. It serves matching alone.
-  return { review, namespace: textOf(namespace?.metadata, 'name') ? namespace : undefined, operation, versions };
+  const named = textOf(namespace?.metadata, 'name') ? namespace : undefined;
+  return { review, namespace: named, point: input.point, operation, versions };
 }
 
 /**

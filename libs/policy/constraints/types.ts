@@ -23,6 +23,10 @@ export interface ConstraintId {
   name: string;
 }
 
+export function nameOf({ kind, name }: ConstraintId): string {
+  return `${kind}/${name}`;
+}
+
 /** An entry of `errors` in a per-pod status. */
 export interface PolicyError {
   /** `ingest_error` for a template's code, `create_error` for its name, target or schema, and empty for a constraint. */
@@ -73,7 +77,8 @@ export interface InventoryGap extends KindName {
   message: string;
 }
 
-export type ReviewInput = (
+/** What is to be reviewed, and where. */
+export type ReviewTarget = (
   | {
       /** An AdmissionRequest. Templates' `operations` filter it. */
       request: JsonObject;
@@ -90,17 +95,36 @@ export type ReviewInput = (
   namespace?: JsonObject | undefined;
   /** `Original` by default. */
   source?: Source | undefined;
+};
+
+export type ReviewInput = ReviewTarget & {
   /** A `performance.now()` time. Each constraint that has no answer by then gets a violation. By default 10 s away. */
   deadline?: number | undefined;
   /** Makes the review reject with the signal's reason. */
   signal?: AbortSignal | undefined;
   /** Accumulates the time that the review loses to other work. */
   delays?: Delays | undefined;
-  /** A matching constraint for which this is true gets a timeout violation without being evaluated. */
-  keepsTimingOut?: ((constraint: { kind: string; name: string }) => boolean) | undefined;
   /** Asks for `Review.trace`. It is slow, and holds the object's values. */
   trace?: boolean | undefined;
 };
+
+export interface BatchOptions {
+  /** The time that each review has to itself, 10 s by default. What it spends in a batch does not count. */
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+  /**
+   * Counts each constraint's timeouts by `nameOf`, over all the calls that are given this map. After 16, a constraint
+   * gets a timeout violation without being evaluated.
+   */
+  timeouts?: Map<string, number> | undefined;
+}
+
+/** What a template's verdicts can depend on, beside the review and the parameters. */
+export interface Reads {
+  /** The kinds in the inventory. A field that is missing may have any value, as `covers` has it. */
+  inventory: readonly Partial<KindName>[];
+  providers: boolean;
+}
 
 export interface Violation {
   constraint: LoadedConstraint;
@@ -187,6 +211,15 @@ export interface ConstraintClient {
   couldMatch(kind: { group: string; kind: string }, point: EnforcementPoint): boolean;
   /** Rejects only if the signal aborts, the client is closed, or a request lacks its object (a `UserError`). */
   review(input: ReviewInput): Promise<Review>;
+  /**
+   * What `review` would give or reject with for each target, in order, at a fraction of the cost. Rejects only if the
+   * signal aborts or the client is closed. Each review sees the inventory as it is at some time during the call.
+   */
+  reviewAll(targets: readonly ReviewTarget[], options?: BatchOptions): Promise<PromiseSettledResult<Review>[]>;
+  /** The constraints that `Review.matched` would count. It evaluates nothing, and throws where `review` would reject. */
+  matching(target: ReviewTarget): LoadedConstraint[];
+  /** For the constraints of a kind. */
+  readsOf(kind: string): Reads;
   /** Ends `opa` and the CEL worker. */
   close(): Promise<void>;
 }

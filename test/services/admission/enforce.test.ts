@@ -9,7 +9,7 @@ import { endpointSettings } from '../../../services/admission/registration/setti
 import { blueprintsOf } from '../../../services/admission/registration/webhooks.ts';
 import { LoadShedder } from '../../../services/admission/webhooks/overload.ts';
 import { serveWebhooks } from '../../../services/admission/webhooks/serve.ts';
-import { reviewObject } from '../../../services/audit/reviewer.ts';
+import { reviewObjects } from '../../../services/audit/reviewer.ts';
 import { constraint, deployment, NEEDS_LABEL, POD_EXPANSION, template } from './constraint-rig.ts';
 import { POD, reviewOf, reviewRig } from './review-rig.ts';
 
@@ -99,8 +99,11 @@ test('an audit stops asking a constraint that has run out of time too often, and
     onFailure: () => {},
   };
   const timeouts = new Map([['Runaway/runaway', 16]]);
-  const found = await reviewObject(reviewer, mapIn('lab') as never, timeouts, new AbortController().signal);
-  expect(found?.map(({ message }) => message)).toEqual(['needs owner', expect.stringContaining('too often')]);
+  const [found] = await reviewObjects(reviewer, [mapIn('lab') as never], timeouts, new AbortController().signal);
+  expect(found?.violations.map(({ message }) => message)).toEqual([
+    'needs owner',
+    expect.stringContaining('too often'),
+  ]);
   expect([...timeouts]).toEqual([['Runaway/runaway', 17]]);
 });
 

@@ -32,15 +32,19 @@ export function createCelEngine(): CelEngine<string> {
       };
     },
 
-    async evaluate(given, subject, { deadline, signal, delays = new Delays() }) {
+    async evaluate(given, { deadline, signal, delays = new Delays() }) {
       signal?.throwIfAborted();
       if (given.length === 0) return [];
-      const jobs = given.map(({ program, constraint }): Job => ({ source: program, state: stateOf(constraint) }));
+      const jobs = given.map(({ program, constraint, subject }): Job => ({
+        source: program,
+        state: stateOf(constraint),
+        subject,
+      }));
       const ended = new Promise<void>((resolve) => {
         const progressed = (): void => {
           if (jobs.every(({ outcome }) => outcome)) end();
         };
-        const review = { subject, deadline, delays, isOver: false, progressed };
+        const review = { deadline, delays, isOver: false, progressed };
         const timer = setTimeout(end, Math.min(Math.max(0, deadline - performance.now()), MAX_TIMER_MS));
         function end(): void {
           review.isOver = true;

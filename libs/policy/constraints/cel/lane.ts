@@ -14,14 +14,14 @@ export interface ConstraintState {
 export interface Job {
   readonly source: string;
   readonly state: ConstraintState;
+  readonly subject: CelSubject;
   outcome?: Evaluation;
 }
 
-/** Jobs of one review. */
+/** Jobs that share a deadline: those of one review, or of a batch of reviews. */
 export interface Batch {
   readonly jobs: readonly Job[];
   readonly review: {
-    readonly subject: CelSubject;
     readonly deadline: number;
     readonly delays: Delays;
     /** True once the review has ended, after which its remaining jobs are dropped. */
@@ -33,6 +33,17 @@ export interface Batch {
 
 const SLOW_FOR_MS = 60_000;
 const IDLE_MS = 30_000;
+
+/** A message has each object once however often it is referred to, but each string every time. */
+function workerJobsOf(jobs: readonly Job[]): WorkerJob[] {
+  const policies = new Map<ConstraintState, WorkerJob['policy']>();
+  return jobs.map(({ source, state, subject }) => {
+    const known = policies.get(state);
+    const policy = known?.source === source ? known : { source, constraint: state.constraint };
+    policies.set(state, policy);
+    return { policy, subject };
+  });
+}
 
 /**
  * One worker, in which a job may run for one slice of time. A job that needs more starts again in the next lane, which
@@ -102,10 +113,9 @@ export class Lane {
     const leftMs = Math.ceil(review.deadline - performance.now());
     if (!first || review.isOver || leftMs <= 0) return;
     const sliceMs = Math.min(this.#sliceMs, leftMs, 2 ** 31 - 1);
-    const sent = jobs.map(({ source, state }): WorkerJob => ({ source, constraint: state.constraint }));
     let outcomes: Evaluation[];
     try {
-      const asking = this.#ask<'evaluate'>({ jobs: sent, subject: review.subject, sliceMs });
+      const asking = this.#ask<'evaluate'>({ jobs: workerJobsOf(jobs), sliceMs });
       outcomes = await review.delays.during('running', asking);
     } catch (error) {
       // Only a job that ran alone is known to be the one that filled the heap.

@@ -3,25 +3,16 @@ import { errors } from 'undici';
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../../shared/process/errors.ts';
 import { forEachLimited, scoped, sharedAbortController, sleep, unlessAborted } from '../../../shared/process/tasks.ts';
-import { stringifyJson, type JsonObject } from '../../../shared/json/values.ts';
 import { Delays } from '../delays.ts';
 import type { Limits, Evaluation } from '../engine.ts';
 import { readAnswer } from './answers.ts';
 import type { Answer } from './connection.ts';
 import { Contention } from './contention.ts';
-import type { RegoCode } from './gate.ts';
+import { queryFor, type RegoJob } from './query.ts';
 import type { OpaServer } from './server.ts';
 import type { Supervisor } from './supervisor.ts';
 
-export interface RegoJob {
-  /** Names the constraint. */
-  key: string;
-  code: RegoCode;
-  parametersJson: string;
-}
-
 interface EvaluationContext {
-  reviewJson: string;
   deadline: number;
   /** Aborts at the deadline. */
   signal: AbortSignal;
@@ -43,13 +34,6 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const OUT_OF_TIME = new Error('out of time');
 const TIMED_OUT: Evaluation = { failure: 'timeout', message: 'the policy was not evaluated within the deadline' };
 
-export function queryFor(jobs: RegoJob[], reviewJson: string): string {
-  const constraints = jobs.map(
-    ({ code, parametersJson }) => `{"template":"${code.id}","parameters":${parametersJson}}`,
-  );
-  return `{"input":{"review":${reviewJson},"constraints":[${constraints.join()}]}}`;
-}
-
 /**
  * Asks `opa` about all of a review's constraints in one query. If that fails or is slow, it asks about each alone, a
  * few at a time, so that only the constraint at fault goes without its answer. That one is then asked alone from the
@@ -66,24 +50,44 @@ export class RegoEvaluator {
     this.#supervisor = supervisor;
   }
 
-  /** One outcome for each job, by the deadline. Rejects with a `SupersededError` if their code is no longer served. */
-  evaluate(jobs: RegoJob[], review: JsonObject, limits: Limits, traces?: string[]): Promise<Evaluation[]> {
-    // The caller's signal does not cancel the queries, because cancelling one forces a restart of opa.
-    const outcomes = this.#evaluate(jobs, stringifyJson(review), limits, traces);
-    return limits.signal ? unlessAborted(outcomes, limits.signal) : outcomes;
+  /**
+   * One outcome for each job of one review, by the deadline. Rejects with a `SupersededError` if their code is no longer
+   * served.
+   */
+  async evaluate(jobs: RegoJob[], limits: Limits, traces?: string[]): Promise<Evaluation[]> {
+    const outcomes = await this.#within(limits, traces, (evaluation) => this.#askUntilAnswered(jobs, evaluation));
+    return jobs.map((job) => outcomes.get(job) ?? TIMED_OUT);
   }
 
-  async #evaluate(jobs: RegoJob[], reviewJson: string, limits: Limits, traces?: string[]): Promise<Evaluation[]> {
-    const { deadline, delays = new Delays() } = limits;
+  /**
+   * Takes the jobs of many reviews, one review after another, and rejects as `evaluate` does. A job has no outcome if
+   * it needs a query of its own, or if its query failed or missed the deadline.
+   */
+  async evaluateBatch(jobs: RegoJob[], limits: Limits): Promise<(Evaluation | undefined)[]> {
+    const now = performance.now();
+    const joint = jobs.filter((job) => !this.#needsOwnQuery(job, now));
+    if (joint.length === 0) return [];
+    const codes = joint.map(({ code }) => code);
+    const outcomes = await this.#within(limits, undefined, (evaluation) =>
+      this.#supervisor.withServer(codes, evaluation.signal, (server) => this.#askByHalves(server, joint, evaluation)),
+    );
+    return jobs.map((job) => outcomes.get(job));
+  }
+
+  /** The outcomes that `ask` has recorded when it ends, or at the deadline. */
+  async #within(
+    { deadline, signal: caller, delays = new Delays() }: Limits,
+    traces: string[] | undefined,
+    ask: (evaluation: EvaluationContext) => Promise<void>,
+  ): Promise<Map<RegoJob, Evaluation>> {
     const allowedMs = Math.min(deadline - performance.now(), MAX_TIMER_MS);
-    if (allowedMs <= 0) return jobs.map(() => TIMED_OUT);
     const outcomes = new Map<RegoJob, Evaluation>();
-    await scoped([this.#supervisor.signal], async (scope) => {
+    if (allowedMs <= 0) return outcomes;
+    const asking = scoped([this.#supervisor.signal], async (scope) => {
       const timer = setTimeout(() => scope.abort(OUT_OF_TIME), allowedMs);
       const { signal } = scope;
       try {
-        const evaluation = { reviewJson, deadline: performance.now() + allowedMs, signal, delays, outcomes, traces };
-        await unlessAborted(this.#askUntilAnswered(jobs, evaluation), signal);
+        await unlessAborted(ask({ deadline: performance.now() + allowedMs, signal, delays, outcomes, traces }), signal);
       } catch (error) {
         if (error !== OUT_OF_TIME) throw error;
       } finally {
@@ -91,7 +95,17 @@ export class RegoEvaluator {
         this.#contention.charge();
       }
     });
-    return jobs.map((job) => outcomes.get(job) ?? TIMED_OUT);
+    // The caller's signal does not cancel the queries, because cancelling one forces a restart of opa.
+    await (caller ? unlessAborted(asking, caller) : asking);
+    return outcomes;
+  }
+
+  /** Halves a query that fails, until the failure lies within one review. */
+  async #askByHalves(server: OpaServer, jobs: RegoJob[], evaluation: EvaluationContext): Promise<void> {
+    const failure = await this.#ask(server, jobs, evaluation, evaluation.signal);
+    if (failure === undefined || jobs[0]?.reviewJson === jobs.at(-1)?.reviewJson) return;
+    const middle = Math.ceil(jobs.length / 2);
+    for (const half of [jobs.slice(0, middle), jobs.slice(middle)]) await this.#askByHalves(server, half, evaluation);
   }
 
   async #askUntilAnswered(jobs: RegoJob[], evaluation: EvaluationContext): Promise<void> {
@@ -99,8 +113,7 @@ export class RegoEvaluator {
     let open = jobs;
     for (let attempt = 1; open.length > 0 && attempt <= MAX_ATTEMPTS; attempt++) {
       const now = performance.now();
-      const isAlone = ({ key, code }: RegoJob): boolean =>
-        attempt > 1 || code.callsProviders || (this.#isolated.peek(key) ?? 0) > now;
+      const isAlone = (job: RegoJob): boolean => attempt > 1 || this.#needsOwnQuery(job, now);
       const [alone, joint] = [open.filter(isAlone), open.filter((job) => !isAlone(job))];
       const codes = open.map(({ code }) => code);
       await this.#supervisor.withServer(codes, signal, async (server) => {
@@ -158,14 +171,15 @@ export class RegoEvaluator {
     evaluation: EvaluationContext,
     signal: AbortSignal,
   ): Promise<string | undefined> {
-    const { reviewJson, delays, traces } = evaluation;
-    const query = (): Promise<Answer> => server.query(queryFor(jobs, reviewJson), signal, traces !== undefined);
+    const { delays, traces } = evaluation;
+    const query = queryFor(jobs);
+    const send = (): Promise<Answer> => server.query(query.body, signal, traces !== undefined);
     try {
       // A query that calls a provider mostly waits, and takes no core from others.
-      const answer = await (jobs[0]?.code.callsProviders ? query() : this.#contention.during(delays, query));
-      const outcomes = readAnswer(answer, jobs.length, traces);
+      const answer = await (jobs[0]?.code.callsProviders ? send() : this.#contention.during(delays, send));
+      const outcomes = readAnswer(answer, query, traces);
       if (typeof outcomes === 'string') return outcomes;
-      for (const [index, job] of jobs.entries()) evaluation.outcomes.set(job, outcomes[index] ?? TIMED_OUT);
+      for (const [job, outcome] of outcomes) evaluation.outcomes.set(job, outcome);
     } catch (error) {
       if (error instanceof errors.ResponseExceededMaxSizeError) return 'the result is too large';
       if (signal.aborted) return undefined;
@@ -174,6 +188,10 @@ export class RegoEvaluator {
       server.connection.kill('it no longer answers');
     }
     return undefined;
+  }
+
+  #needsOwnQuery({ key, code }: RegoJob, now: number): boolean {
+    return code.callsProviders || (this.#isolated.peek(key) ?? 0) > now;
   }
 
   #isolate({ key }: RegoJob): void {

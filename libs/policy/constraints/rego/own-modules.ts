@@ -1,4 +1,7 @@
-/** Answers `{review, constraints: [{template, parameters}]}` with each constraint's violations, in order. */
+/**
+ * Takes `{reviews, constraints: [{template, parameters, reviews}]}`, where a constraint names its reviews by their
+ * indexes. The answer has a list for each constraint, of pairs: a position in its `reviews`, and a violation.
+ */
 export const REVIEW_PATH = '/v1/data/tidelog/review/results';
 
 export const REVIEW_MODULE = `package tidelog.review
@@ -7,8 +10,12 @@ import rego.v1
 
 results := [found |
 	some constraint in input.constraints
-	given := {"review": input.review, "parameters": constraint.parameters}
-	found := [element | data.templates[constraint.template].main.violation[element] with input as given]
+	template := constraint.template
+	parameters := constraint.parameters
+	found := [[position, element] |
+		review := input.reviews[constraint.reviews[position]]
+		data.templates[template].main.violation[element] with input as {"review": review, "parameters": parameters}
+	]
 ]
 `;
 

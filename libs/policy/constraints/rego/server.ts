@@ -1,13 +1,12 @@
 import { messageOf, truncate } from '../../../shared/process/errors.ts';
 import { Notifier } from '../../../shared/process/notifier.ts';
-import { sleep } from '../../../shared/process/tasks.ts';
 import type { Inventory } from '../inventory.ts';
 import type { Answer, OpaConnection } from './connection.ts';
 import type { RegoCode } from './gate.ts';
 import { InventoryCopy } from './inventory-copy.ts';
 import { REVIEW_PATH } from './own-modules.ts';
 
-/** How long changes to the inventory gather before a write. */
+/** How long changes to the inventory gather before a write, unless somebody waits for them. */
 const GATHER_MS = 10;
 /** A write holds new queries back only while every running one is younger than this. */
 const QUICK_QUERY_MS = 250;
@@ -37,6 +36,7 @@ export class OpaServer {
   readonly #createdAt = performance.now();
   #startMs = 0;
   #holders = 0;
+  #awaitedVersion = -1;
   #isWriting = false;
   #isRetired = false;
   #replacementTimer: NodeJS.Timeout | undefined;
@@ -77,6 +77,12 @@ export class OpaServer {
   serve(): void {
     this.#startMs = performance.now() - this.#createdAt;
     this.#follow().catch((error: unknown) => this.connection.kill(messageOf(error)));
+  }
+
+  /** Sends the changes up to this version without waiting for more. */
+  hurry(version: number): void {
+    this.#awaitedVersion = Math.max(this.#awaitedVersion, version);
+    this.#activity.notify();
   }
 
   /** Keeps the server running, even once retired, until the returned function is called. */
@@ -134,7 +140,7 @@ export class OpaServer {
     const copy = this.#copy;
     while (copy) {
       await this.#activity.until(() => copy.backlog > 0, signal);
-      await sleep(GATHER_MS, signal);
+      await this.#activity.until(() => this.#awaitedVersion > this.inventoryVersion, signal, GATHER_MS);
       const staleTimer = setTimeout(() => this.#requestReplacement(), MAX_STALE_MS + 2 * this.#startMs);
       try {
         while (!(await this.#drainQueries(signal))) await this.#activity.until(() => this.#quickForMs() > 0, signal);

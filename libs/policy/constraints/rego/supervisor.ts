@@ -85,6 +85,7 @@ export class Supervisor {
 
   /** Resolves when every later review will see this version of the inventory. */
   async holds(version: number, signal: AbortSignal): Promise<void> {
+    this.#current?.hurry(version);
     await this.#changes.until(() => (this.#current?.inventoryVersion ?? Infinity) >= version, signal);
   }
 

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { createCelEngine } from '../../../../libs/policy/constraints/cel/engine.ts';
-import type { Evaluation } from '../../../../libs/policy/constraints/engine.ts';
+import type { CelJob, CelSubject, Evaluation, Limits } from '../../../../libs/policy/constraints/engine.ts';
 import type { Json, JsonObject } from '../../../../libs/shared/json/values.ts';
 import { pod } from '../helpers.ts';
 
@@ -22,8 +22,14 @@ async function jobOf(source: Json, constraint: JsonObject = {}) {
   return { program: compiled.program, constraint };
 }
 
+const evaluate = (jobs: Omit<CelJob<string>, 'subject'>[], subject: CelSubject, limits: Limits) =>
+  engine.evaluate(
+    jobs.map((job) => ({ ...job, subject })),
+    limits,
+  );
+
 async function outcomeOf(source: Json, subject = subjectOf(pod(spec)), constraint?: JsonObject) {
-  return (await engine.evaluate([await jobOf(source, constraint)], subject, within(60_000)))[0];
+  return (await evaluate([await jobOf(source, constraint)], subject, within(60_000)))[0];
 }
 
 const found = (...messages: string[]): Evaluation => ({ found: messages.map((msg) => ({ msg })) });
@@ -167,7 +173,7 @@ describe('C3', () => {
     const [runaway, fine] = [await jobOf(endless), await jobOf(checking('false'))];
     const answer = found('failed expression: false');
     // A job that is descheduled for its slice starts again in the next lane, whose worker has yet to be started.
-    const outcomes = await engine.evaluate([fine, runaway, fine], large, within(6000));
+    const outcomes = await evaluate([fine, runaway, fine], large, within(6000));
     expect(outcomes).toEqual([answer, expect.objectContaining({ failure: 'timeout' }), answer]);
   });
 
@@ -176,9 +182,9 @@ describe('C3', () => {
     const stop = new AbortController();
     const running = numbers
       .slice(0, 200)
-      .map(() => engine.evaluate([runaway], large, { ...within(9500), signal: AbortSignal.any([stop.signal]) }));
+      .map(() => evaluate([runaway], large, { ...within(9500), signal: AbortSignal.any([stop.signal]) }));
     // Behind even the shortest slice of each, this would wait for ten seconds.
-    expect(await engine.evaluate([fine], large, within(8000))).toEqual([found()]);
+    expect(await evaluate([fine], large, within(8000))).toEqual([found()]);
     stop.abort(new Error('hung up'));
     for (const result of await Promise.allSettled(running)) expect(result).toHaveProperty('reason.message', 'hung up');
   });
@@ -220,7 +226,7 @@ describe('C3', () => {
   test('an expression that fills the heap fails alone', async () => {
     const hog = await jobOf(checking('object.spec.numbers.map(n, [object.spec.text, string(n)].join("-")).size() > 0'));
     const subject = subjectOf(pod({ numbers, text: 'x'.repeat(2_000_000) }));
-    const outcomes = await engine.evaluate([hog, await jobOf(checking('true'))], subject, within(60_000));
+    const outcomes = await evaluate([hog, await jobOf(checking('true'))], subject, within(60_000));
     expect(outcomes).toEqual([{ failure: 'error', message: expect.stringContaining('memory') }, found()]);
   });
 });
