@@ -4,9 +4,12 @@ import { readCurrentFights } from '../../libs/history/live/current-fights.ts';
 import { readFindings } from '../../libs/history/live/findings.ts';
 import { problemsOf } from '../../libs/history/live/problems.ts';
 import { unhostedIn } from '../../libs/history/live/unhosted.ts';
+import { nameOf } from '../../libs/history/why/fights.ts';
+import { partiesOf } from '../../libs/history/why/parties.ts';
+import type { Writer } from '../../libs/history/why/writers.ts';
 import type { Entry } from '../../libs/shared/nats/bucket.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
-import { TestInstance } from '../support/instance.ts';
+import { startInstance, TestInstance } from '../support/instance.ts';
 
 const ClusterConfigMap = { apiVersion: 'extensions.toolkit.fluxcd.io/v1alpha1', kind: 'ClusterConfigMap' } as const;
 const Deployment = { apiVersion: 'apps/v1', kind: 'Deployment' } as const;
@@ -158,4 +161,51 @@ test('a fight between outside writers is listed, and writers that only take turn
   expect(stdout).toContain(why);
   expect((await instance.cli(...why.split(' ').slice(1))).stdout).toContain('autoscaler and gitops keep overwriting');
   expect(await readCurrentFights(instance.log, Date.now() + 300_000)).toEqual([]);
+});
+
+test('parties are told apart by their users, and a write that the witness missed is no further party', () => {
+  const by = (user: string, manager?: string): Writer => ({
+    certainty: 'witnessed',
+    user,
+    manager,
+    isAuthenticated: true,
+  });
+  const missed: Writer = { certainty: 'inferred', manager: 'manager', time: undefined };
+  const names = (...writers: Writer[]) => partiesOf(writers).map((party) => party && nameOf(party));
+  expect(names(by('a', 'manager'), by('b', 'manager'), missed)).toEqual(['a (manager)', 'b (manager)', undefined]);
+  expect(names(by('a', 'manager'), missed, by('a'))).toEqual(Array(3).fill('a (manager)'));
+});
+
+test('with the witness, two programs that share a field manager are two parties', async () => {
+  const own = await startInstance(cluster);
+  own.watcher({ record: 'v1/ConfigMap' });
+  const witness = await own.witness();
+  await cluster.kubectl([
+    'create',
+    'clusterrolebinding',
+    'rivals',
+    '--clusterrole=cluster-admin',
+    '--user=blue',
+    '--user=red',
+  ]);
+  await client.create({ ...ConfigMap, metadata: { namespace: 'default', name: 'shared' }, data: { color: 'grey' } });
+  for (let round = 0; round < 2 * ROUNDS; round++) {
+    const color = round % 2 === 0 ? 'blue' : 'red';
+    await cluster.transport.json({
+      method: 'PATCH',
+      path: '/api/v1/namespaces/default/configmaps/shared',
+      query: { fieldManager: 'manager' },
+      as: { user: color },
+      contentType: 'application/merge-patch+json',
+      body: JSON.stringify({ data: { color } }),
+    });
+  }
+  await expect.poll(() => readCurrentFights(own.log, Date.now()), { interval: 250 }).toHaveLength(1);
+  const [status, why] = await Promise.all([own.cli('status'), own.cli('why', 'cm/shared')]);
+  for (const { stdout } of [status, why]) {
+    expect(stdout).toContain('blue (manager) and red (manager)');
+    expect(stdout).toContain('not authenticated');
+  }
+  await witness.stop();
+  expect((await own.status()).unhosted).toEqual([]);
 });

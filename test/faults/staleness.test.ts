@@ -1,4 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { describe, test } from 'vitest';
+import { problemsOf as judge } from '../../libs/history/live/problems.ts';
+import { freeze } from '../../sandbox/freeze.ts';
 import type { Manager } from '../../libs/engine/index.ts';
 import { startRelay } from '../libs/shared/relay.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
@@ -134,4 +137,19 @@ test('a quiet source stays confirmed from one watch to the next, and leaves no m
   await expect.poll(requests, { interval: 200 }).toBeGreaterThan(before + 3);
   expect(worker.lines.join('')).not.toContain('holding the controller');
   expect((await recorded(instance.log, maps.source)).map(({ type }) => type)).toEqual(['state', 'state']);
+});
+
+test('a frozen API server is one problem, long before a long lease has run out', async (context) => {
+  const { expect, onTestFinished } = context;
+  const own = await instanceFor(context, cluster);
+  await own.watcher({ record: 'v1/ConfigMap,v1/Pod', lease: '2m' }).ready();
+  const problems = async () => judge(await own.status(), { unready: [], fights: [], unchecked: [] });
+  await expect.poll(async () => (await own.status()).sources.length).toBeGreaterThan(0);
+  await expect.poll(problems, { interval: 250 }).toEqual([]);
+  const pid = Number(execFileSync('pgrep', ['-P', String(process.pid), 'kube-apiserver'], { encoding: 'utf8' }));
+  onTestFinished(() => void process.kill(pid, 'SIGCONT'));
+  await freeze(pid);
+  await expect
+    .poll(problems, { interval: 250 })
+    .toMatchObject([{ severity: 'error', summary: expect.stringMatching(/^All 2 sources .* API server/) }]);
 });

@@ -7,6 +7,7 @@ import type { FailingKey, InstanceStatus, SourceStatus } from '../../libs/histor
 import type { UnreadyObject } from '../../libs/history/live/unready.ts';
 import { nameOf } from '../../libs/history/why/fights.ts';
 import { controllerAndKey } from '../../libs/history/why/links.ts';
+import { hasUnauthenticated } from '../../libs/history/why/parties.ts';
 import { describeSlowing, fieldsOf } from '../../libs/history/why/words.ts';
 import { groupKindOf } from '../../libs/shared/kube/objects.ts';
 import { describeSource } from '../../libs/shared/records/sources.ts';
@@ -24,7 +25,8 @@ export interface Failure extends Omit<FailingKey, 'retryAt'> {
 }
 
 /** Kinds have their group, as in the page's links. */
-export interface LiveStatus extends Omit<InstanceStatus, 'failing' | 'slowed' | 'sources'>, Pick<Health, 'owners' | 'readAtMs' | 'stale'> {
+export interface LiveStatus
+  extends Omit<InstanceStatus, 'failing' | 'slowed' | 'sources'>, Pick<Health, 'owners' | 'readAtMs' | 'stale'> {
   problems: Problem[];
   /** Set only if everything has been checked, just now, and no problem was found. */
   allClear: string | undefined;
@@ -32,7 +34,7 @@ export interface LiveStatus extends Omit<InstanceStatus, 'failing' | 'slowed' | 
   slowed: { controller: string; key: string; text: string }[];
   unready: UnreadyObject[];
   unreadyCount: number;
-  fights: (Omit<CurrentFight, 'parties'> & { parties: string[]; over: string })[];
+  fights: (Omit<CurrentFight, 'parties'> & { parties: string[]; over: string; isUnauthenticated: boolean })[];
 }
 
 export interface Overview {
@@ -91,7 +93,13 @@ function showHealth(health: Health, marks: Marks): { live: LiveStatus; failing: 
       slowed: slowed.map((each) => ({ controller: each.controller, key: each.key, text: describeSlowing(each) })),
       unready: findings.unready.slice(0, MAX_LISTED).map((each) => ({ ...each, kind: groupKindOf(each) })),
       unreadyCount: findings.unready.length,
-      fights: findings.fights.map((each) => ({ ...each, kind: groupKindOf(each), parties: each.parties.map(nameOf), over: fieldsOf(each) })),
+      fights: findings.fights.map((each) => ({
+        ...each,
+        kind: groupKindOf(each),
+        parties: each.parties.map(nameOf),
+        over: fieldsOf(each),
+        isUnauthenticated: hasUnauthenticated(each),
+      })),
     },
     failing: failuresOnReplicas(marks, status).concat(
       failing.map((each) => {

@@ -1,6 +1,8 @@
 import type { CurrentFight } from '../../../libs/history/live/current-fights.ts';
 import type { InstanceStatus } from '../../../libs/history/live/status.ts';
 import { nameOf } from '../../../libs/history/why/fights.ts';
+import { NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
+import { hasUnauthenticated } from '../../../libs/history/why/parties.ts';
 import { fieldsOf, rivalsOf } from '../../../libs/history/why/words.ts';
 import { formatDuration } from '../../../libs/shared/process/units.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
@@ -22,6 +24,7 @@ export function printFights(fights: CurrentFight[], out: Terminal): void {
     ]),
   );
   if (fights.length > shown.length) out.line(`… and ${fights.length - shown.length} more; -o json has them all.`);
+  if (shown.some(hasUnauthenticated)) out.line(styled('yellow', NOT_AUTHENTICATED));
   for (const { why } of shown) out.line('  ', styled('cyan', why));
 }
 

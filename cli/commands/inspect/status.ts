@@ -1,5 +1,11 @@
 import { readFindings, type Findings } from '../../../libs/history/live/findings.ts';
-import { allClearOf, doubtOf, hasActiveWatcher, problemsOf, type Problem } from '../../../libs/history/live/problems.ts';
+import {
+  allClearOf,
+  doubtOf,
+  hasActiveWatcher,
+  problemsOf,
+  type Problem,
+} from '../../../libs/history/live/problems.ts';
 import {
   readStatus,
   type ControllerStatus,
@@ -81,7 +87,8 @@ function retryIn(delayMs: number): string {
 }
 
 function printText(status: Report, out: Terminal): void {
-  const { instance, nats, historyFrom, streams, members, sources, controllers, unhosted, failing, unready, problems } = status;
+  const { instance, nats, historyFrom, streams, members, sources, controllers, unhosted, failing, unready, problems } =
+    status;
   const section = (headings: string[], rows: Span[][]): void => {
     if (rows.length === 0) return;
     out.line();
@@ -125,17 +132,23 @@ function printText(status: Report, out: Terminal): void {
   printFights(status.fights, out);
   firstRows(
     ['NOT READY', 'KIND', 'CONDITION', 'REASON', 'MESSAGE'],
-    unready.map(({ key, kind, condition, reason, message }) => [key, kind, condition, reason ?? '', styled('red', message ?? '')]),
+    unready.map(({ key, kind, condition, reason, message }) => [
+      key,
+      kind,
+      condition,
+      reason ?? '',
+      styled('red', message ?? ''),
+    ]),
   );
   firstRows(
     ['FAILING KEY', 'CONTROLLER', 'ATTEMPTS', 'RETRY', 'ERROR'],
     failing.map(({ key, controller, attempts, retryAt, error }) => [
-        key,
-        controller,
-        String(attempts),
-        retryAt === null ? 'on change' : retryIn(Date.parse(retryAt) - Date.now()),
-        styled('red', error),
-      ]),
+      key,
+      controller,
+      String(attempts),
+      retryAt === null ? 'on change' : retryIn(Date.parse(retryAt) - Date.now()),
+      styled('red', error),
+    ]),
   );
 }
 

@@ -6,13 +6,15 @@ import { getMessage } from '../../shared/nats/reader.ts';
 import { shellQuote } from '../../shared/process/shell-quote.ts';
 import { forEachLimited } from '../../shared/process/tasks.ts';
 import { decodeEvent, partOfSubject, sourceTokenOf, type SourceEvent } from '../../shared/records/events.ts';
-import { keyOfEvent, type Archive, type RecordedEvent } from '../archive/archive.ts';
+import { millisecondsOf } from '../../shared/records/format.ts';
+import { keyOfEvent, NO_REQUESTS, type Archive } from '../archive/archive.ts';
 import { openLiveArchive } from '../archive/live-archive.ts';
 import { RunSearch } from '../archive/run-search.ts';
 import { Versions, type Version } from '../archive/versions.ts';
 import { canBeFoughtOver, findBout, MAX_LULL_MS, MIN_WRITES, type Bout } from '../why/fights.ts';
 import type { Fight } from '../why/links.ts';
 import { findWriter } from '../why/writers.ts';
+import { PINNED_MS } from '../witness/credit.ts';
 
 /** A fight that shows no sign of having ended. */
 export interface CurrentFight extends KindName, Fight {
@@ -38,8 +40,25 @@ const MIN_QUIET_MS = 30_000;
 interface Suspect {
   source: string;
   from: number;
+  fromMs: number;
   last: number;
   bytes: number;
+}
+
+/** The busiest subject of each source, then the second of each, so that a crowd of Pods hides no Deployment. */
+function busiestByTurns<T>(bySubject: Map<string, T[]>): [subject: string, messages: T[]][] {
+  const counts = new Map<string, number>();
+  return [...bySubject]
+    .filter(([, messages]) => messages.length >= MIN_WRITES)
+    .sort(([, a], [, b]) => b.length - a.length)
+    .map((entry) => {
+      const source = sourceTokenOf(entry[0]);
+      const rank = counts.get(source) ?? 0;
+      counts.set(source, rank + 1);
+      return { entry, rank };
+    })
+    .sort((a, b) => a.rank - b.rank)
+    .map(({ entry }) => entry);
 }
 
 /** Reads no object: the subjects and sizes of the latest messages are enough. */
@@ -50,25 +69,25 @@ async function findSuspects(log: LogConnection, archive: Archive, now: number): 
   );
   const from = { sequence: Math.max(await archive.sequenceAt(now - WINDOW_MS), end.sequence - MAX_EVENTS, 1) };
   const query = { stream: log.names.stream('events'), filters: [log.names.subject('events', '>')], headersOnly: true };
-  const bySubject = new Map<string, { sequence: number; bytes: number }[]>();
+  const bySubject = new Map<string, { sequence: number; time: string; bytes: number }[]>();
   for await (const page of pages(log, { ...query, from, through: end.sequence })) {
-    for (const { subject, sequence, headers } of page) {
+    for (const { subject, sequence, time, headers } of page) {
       if (partOfSubject(subject) === undefined) continue;
       if (!bySubject.has(subject)) bySubject.set(subject, []);
-      bySubject.get(subject)?.push({ sequence, bytes: Number(headers?.get('Nats-Msg-Size') ?? 0) });
+      bySubject.get(subject)?.push({ sequence, time, bytes: Number(headers?.get('Nats-Msg-Size') ?? 0) });
     }
   }
-  const busiest = [...bySubject].sort(([, a], [, b]) => b.length - a.length);
   const suspects: Suspect[] = [];
   let left = MAX_BYTES;
-  for (const [subject, messages] of busiest) {
-    if (messages.length < MIN_WRITES || suspects.length === MAX_SUSPECTS) break;
+  for (const [subject, messages] of busiestByTurns(bySubject)) {
+    if (suspects.length === MAX_SUSPECTS) break;
     const source = idsByToken.get(sourceTokenOf(subject));
     if (source === undefined) continue;
-    const suspect = { source, from: 0, last: messages.at(-1)?.sequence ?? 0, bytes: 0 };
-    for (const { sequence, bytes } of messages.slice(-MAX_VERSIONS).reverse()) {
+    const suspect = { source, from: 0, fromMs: 0, last: messages.at(-1)?.sequence ?? 0, bytes: 0 };
+    for (const { sequence, time, bytes } of messages.slice(-MAX_VERSIONS).reverse()) {
       if (suspect.bytes + bytes > Math.min(left, MAX_BYTES_OF_ONE)) break;
       suspect.from = sequence;
+      suspect.fromMs = millisecondsOf(time);
       suspect.bytes += bytes;
     }
     left -= suspect.bytes;
@@ -77,21 +96,30 @@ async function findSuspects(log: LogConnection, archive: Archive, now: number): 
   return suspects;
 }
 
-/** The archive, as if no object had a version before `from`. It leaves out the markers, which no fight depends on. */
-function cutAt(archive: Archive, from: number): Pick<Archive, 'extent' | 'events'> {
-  async function* none(): AsyncGenerator<RecordedEvent> {}
+/** The archive from a sequence and a time on. It leaves out the markers, which no fight depends on. */
+function recentPart(archive: Archive, from: number, sinceMs: number): Archive {
   return {
     extent: archive.extent,
-    events: (query) => (query?.statesOnly ? none() : archive.events({ ...query, from })),
+    async *events(query) {
+      if (!query?.statesOnly) yield* archive.events({ ...query, from });
+    },
+    async *requests(query) {
+      yield* archive.requests?.({ ...query, sinceMs }) ?? [];
+    },
+    requestCoverage: async () => (await archive.requestCoverage?.()) ?? NO_REQUESTS,
+    unparsed: (query) => archive.unparsed({ ...query, from }),
+    runs: (query) => archive.runs({ ...query, sinceMs }),
+    runsWriting: async (uid) => (await archive.runsWriting?.(uid)) ?? [],
+    sequenceAt: (timeMs) => archive.sequenceAt(timeMs),
   };
 }
 
-async function versionsOf(log: LogConnection, archive: Archive, { source, from, last }: Suspect): Promise<Version[]> {
+async function versionsOf(log: LogConnection, archive: Archive, { source, last }: Suspect): Promise<Version[]> {
   // A subject holds only the start of a long name.
   const message = await getMessage(log, log.names.stream('events'), last);
   const key = message && keyOfEvent(decodeEvent<SourceEvent>(message));
   if (key === undefined) return [];
-  const versions = await new Versions(cutAt(archive, from) as Archive).of(source, key);
+  const versions = await new Versions(archive).of(source, key);
   return versions.filter(({ missingBefore }) => missingBefore === undefined);
 }
 
@@ -110,11 +138,12 @@ function whyCommandOf(object: Version, [field]: string[]): string {
 /** The fights over the objects that were written most in the last half hour, whoever the parties are. `now` is by NATS's clock. */
 export async function readCurrentFights(log: LogConnection, now: number): Promise<CurrentFight[]> {
   const archive = await openLiveArchive(log);
-  const search = new RunSearch(archive);
   // An object may be in several sources.
   const fights = new Map<string, CurrentFight>();
   await forEachLimited(await findSuspects(log, archive, now), READS_AT_ONCE, async (suspect) => {
-    const versions = await versionsOf(log, archive, suspect);
+    const recent = recentPart(archive, suspect.from, suspect.fromMs - PINNED_MS);
+    const search = new RunSearch(recent);
+    const versions = await versionsOf(log, recent, suspect);
     const bout = await findBout(
       versions,
       async (version) => (await findWriter(version, search, archive.extent)).writer,

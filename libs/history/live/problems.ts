@@ -153,8 +153,13 @@ function serviceProblems(status: InstanceStatus): Problem[] {
 
 /** The one judgement behind `tidelog status` and the overview. All is well only if it finds nothing. */
 export function problemsOf(status: InstanceStatus, { unready, fights, unchecked }: Findings): Problem[] {
-  const tally = (type: Problem['type'], severity: Problem['severity'], count: number, one: string, many: string) =>
-    count > 0 ? [problemOf(type, severity, count === 1 ? `1 ${one}.` : `${count} ${many}.`)] : [];
+  const tally = (
+    type: Problem['type'],
+    severity: Problem['severity'],
+    count: number,
+    one: string,
+    many: string,
+  ): Problem[] => (count > 0 ? [problemOf(type, severity, count === 1 ? `1 ${one}.` : `${count} ${many}.`)] : []);
   const slowed = status.controllers.reduce((sum, { slowedKeys }) => sum + slowedKeys, 0);
   return [
     ...serviceProblems(status),

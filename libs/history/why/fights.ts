@@ -2,6 +2,8 @@ import { OUR_MANAGERS } from '../../engine/fields/managers.ts';
 import { stringifyExact } from '../../shared/json/exact.ts';
 import { groupKindOf, groupOf, type KindName } from '../../shared/kube/objects.ts';
 import type { Version } from '../archive/versions.ts';
+import { isControlPlane } from './actors.ts';
+import { partiesOf } from './parties.ts';
 import type { Writer } from './writers.ts';
 import { controllerAndKey, type Fight, type Party } from './links.ts';
 
@@ -63,22 +65,6 @@ function seriesIn(versions: Version[], part: 'status' | 'rest'): Map<string, Wri
   return series;
 }
 
-function partyOf(writer: Writer, all: Writer[]): Party {
-  if (writer.certainty === 'unknown') return { certainty: 'unknown' };
-  if (writer.certainty === 'proven')
-    return { certainty: 'proven', controller: writer.run.controller, key: writer.run.key };
-  if (writer.certainty === 'witnessed')
-    return {
-      certainty: 'witnessed',
-      user: writer.user,
-      manager: writer.manager,
-      isAuthenticated: writer.isAuthenticated,
-    };
-  // A write whose record is missing is no further party.
-  const same = all.find((each) => each.certainty === 'proven' && OUR_MANAGERS + each.run.controller === writer.manager);
-  return same ? partyOf(same, all) : { certainty: 'inferred', manager: writer.manager };
-}
-
 export function nameOf(party: Party): string {
   if (party.certainty === 'unknown') return 'an unknown writer';
   if (party.certainty === 'witnessed') return party.manager ? `${party.user} (${party.manager})` : party.user;
@@ -96,7 +82,11 @@ function keepsOneValue(writes: Write[]): boolean {
 /** Whether each write also brought a value that no other did, as one that serves a request or makes a new one does. */
 function makesProgress(writes: Write[]): boolean {
   const contents = writes.map(({ version: { change, changes } }) =>
-    stringifyExact(change === 'modified' ? changes.filter(({ steps }) => steps[0] !== 'metadata').map(({ path, after }) => [path, after]) : []),
+    stringifyExact(
+      change === 'modified'
+        ? changes.filter(({ steps }) => steps[0] !== 'metadata').map(({ path, after }) => [path, after])
+        : [],
+    ),
   );
   return new Set(contents).size === writes.length;
 }
@@ -109,6 +99,8 @@ function partiesTo(all: Turn[]): Party[] {
   const names = turns.map(({ party }) => nameOf(party));
   if (names.filter((name, at) => name !== names[at - 1]).length < MIN_WRITES) return [];
   const parties = [...new Map(turns.map(({ party }) => [nameOf(party), party])).values()];
+  // The parts of Kubernetes hand work to each other, as when one evicts a Pod and another replaces it.
+  if (parties.every((party) => 'manager' in party && isControlPlane(party))) return [];
   const insists = (party: Party): boolean => {
     const own = turns.filter((_, at) => names[at] === nameOf(party));
     return party.certainty !== 'unknown' && keepsOneValue(own) && !(hasOurs && makesProgress(own));
@@ -125,6 +117,12 @@ function mayBeFight(writes: Write[], isReport: boolean): boolean {
   if (isReport && !writes.some(mayBeOurs)) return false;
   const values = writes.map(({ value }) => value);
   return writes.every(mayBeOurs) || new Set(values).size <= values.length - 2;
+}
+
+/** A deletion that had to wait is ended by a kubelet or a finalizer's controller, which did not ask for it. */
+function askedFor(version: Version, versions: Version[]): Version {
+  if (version.change !== 'deleted') return version;
+  return versions.find(({ sequence }) => sequence === version.terminatingSince) ?? version;
 }
 
 /** A fight, and the versions that wrote its first field, latest first. */
@@ -145,8 +143,8 @@ export async function findBout(versions: Version[], writerOf: WriterOf): Promise
     const isReport = part === 'status' && !isCustomKind(last);
     for (const [path, writes] of seriesIn(versions, part)) {
       if (!mayBeFight(writes, isReport)) continue;
-      const writers = await Promise.all(writes.map(({ version }) => writerOf(version)));
-      const turns = writes.map((write, at) => ({ ...write, party: partyOf(writers[at] as Writer, writers) }));
+      const writers = partiesOf(await Promise.all(writes.map(({ version }) => writerOf(askedFor(version, versions)))));
+      const turns = writes.flatMap((write, at) => (writers[at] ? { ...write, party: writers[at] } : []));
       const parties = isReport && !turns.some(isOurs) ? [] : partiesTo(turns);
       if (parties.length === 0) continue;
       bout ??= { fight: { parties, fields: [] }, versions: writes.map(({ version }) => version) };

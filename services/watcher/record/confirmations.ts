@@ -1,4 +1,5 @@
 import { isVersionAtLeast } from '../../../libs/shared/kube/objects.ts';
+import { LATE_MS } from '../../../libs/shared/membership/staleness.ts';
 import type { SourceReading } from '../metrics.ts';
 import type { SourceLog } from './source-log.ts';
 
@@ -34,6 +35,7 @@ export class Confirmations {
   #caughtUpAt = -Infinity;
   /** When the watch was last known to have no backlog. */
   #inStepAt = -Infinity;
+  #lateTimer: NodeJS.Timeout | undefined;
 
   constructor(log: SourceLog, dependencies: Dependencies) {
     this.#log = log;
@@ -93,5 +95,9 @@ export class Confirmations {
     // The API server takes whole seconds.
     this.#confirmed = { sequence, nextDueAt: at + Math.ceil(watchTimeoutMs / 1000) * 1000 };
     if (mayEndAHold) announce();
+    // Under a long lease the next heartbeat may be far off, and until then the source would look current.
+    const lateInMs = this.#confirmed.nextDueAt + LATE_MS - performance.now();
+    clearTimeout(this.#lateTimer);
+    this.#lateTimer = setTimeout(announce, Math.max(0, lateInMs) + SLACK_MS / 10).unref();
   }
 }

@@ -1,4 +1,5 @@
 import type { ReactNode } from 'react';
+import { NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
 import type { Failure, LiveStatus, Overview } from '../../server/overview.ts';
 import { Badge } from '../parts/badge.tsx';
 import { Section, Some, Table, Time } from '../parts/layout.tsx';
@@ -85,8 +86,11 @@ export function Fights({ live: { fights } }: { live: LiveStatus }): ReactNode {
   return (
     <Section title="Fights" count={fights.length}>
       <Some of={fights} first={FIRST_ROWS}>
-        {(shown) => <Table headings={['Object', 'Kind', 'Over', 'Between', 'Last write', 'Why']} rows={shown.map(rowOf)} />}
+        {(shown) => (
+          <Table headings={['Object', 'Kind', 'Over', 'Between', 'Last write', 'Why']} rows={shown.map(rowOf)} />
+        )}
       </Some>
+      {fights.some(({ isUnauthenticated }) => isUnauthenticated) && <p className="dim">{NOT_AUTHENTICATED}</p>}
     </Section>
   );
 }

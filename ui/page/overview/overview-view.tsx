@@ -62,7 +62,13 @@ export function OverviewView({ params }: Pick<Route, 'params'>): ReactNode {
           <>
             {answer.live && <Verdict live={answer.live} isAnswered={!overview.isError} />}
             <Failing overview={answer} />
-            {answer.live && (<><Unready live={answer.live} /><Fights live={answer.live} /><Paused live={answer.live} /></>)}
+            {answer.live && (
+              <>
+                <Unready live={answer.live} />
+                <Fights live={answer.live} />
+                <Paused live={answer.live} />
+              </>
+            )}
             <Controllers overview={answer} since={since} />
             {answer.live ? (
               <>

@@ -40,7 +40,9 @@ export function Verdict({ live, isAnswered }: { live: LiveStatus; isAnswered: bo
           <Banner key={`${problem.type} ${at}`} problem={problem} />
         ))}
       {isCurrent && problems.length === 0 && (
-        <p className={allClear ? 'note good' : 'dim'}>{allClear ?? 'Looking for fights and objects that are not ready…'}</p>
+        <p className={allClear ? 'note good' : 'dim'}>
+          {allClear ?? 'Looking for fights and objects that are not ready…'}
+        </p>
       )}
     </div>
   );
