@@ -56,7 +56,7 @@ function addWhy(program: Command, out: Terminal, notes: Terminal): void {
   command.action(async (first: string, second: string | undefined) => {
     const settings = readSettings();
     const typed = typedObject(first, second, settings.namespace);
-    await (await import('./why.ts')).showWhy(typed, settings, out, notes);
+    await (await import('./why.ts')).showWhy(typed, settings, archiveFlagsIn(command.opts()), out, notes);
   });
 }
 

@@ -22,12 +22,18 @@ import {
   describeFailures,
 } from '../../../libs/history/why/words.ts';
 import { isUnauthenticated, nameOfWriter, NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
-import { splitKey } from '../../../libs/shared/kube/objects.ts';
 import { truncate } from '../../../libs/shared/process/errors.ts';
 import { formatDuration } from '../../../libs/shared/process/units.ts';
-import { shellQuote } from '../../../sandbox/shell-quote.ts';
 import { withArchive } from '../../connect/archive.ts';
-import { CERTAINTY_STYLES, fieldLines, runSpans, stampSpan, writerSpans } from '../../output/changes.ts';
+import {
+  CERTAINTY_STYLES,
+  fieldLines,
+  runSpans,
+  stampSpan,
+  warningSpans,
+  whyCommand,
+  writerSpans,
+} from '../../output/changes.ts';
 import { CHANGE_STYLES, clockOf } from '../../output/phrases.ts';
 import { styled, type Span, type Terminal } from '../../output/terminal.ts';
 import type { WhySettings } from './settings.ts';
@@ -111,11 +117,6 @@ function detailsOf(link: Link): Span[][] {
   ];
 }
 
-function commandFor({ kind, key }: Change): string {
-  const { namespace, name } = splitKey(key);
-  return `tidelog why ${shellQuote(`${kind.toLowerCase()}/${name}`)}${namespace ? ` -n ${namespace}` : ''}`;
-}
-
 function printLinks(links: Link[], subject: Explanation['subject'], out: Terminal, indent = ''): void {
   for (const [at, link] of links.entries()) {
     const certainty = styled(CERTAINTY_STYLES[link.certainty], link.certainty.padEnd(MARGIN.length));
@@ -150,7 +151,7 @@ function printChain(
   printLinks(links, subject, out);
 }
 
-function printAsides({ subject, links, meant, failing = [] }: Explanation, out: Terminal): void {
+function printAsides({ subject, links, meant, failing = [], warnings = [] }: Explanation, out: Terminal): void {
   if (meant) {
     out.line();
     out.line('That only reports or finishes something. The last change that someone meant:');
@@ -168,9 +169,11 @@ function printAsides({ subject, links, meant, failing = [] }: Explanation, out: 
   const shown = [links, meant?.links ?? [], ...failing].flatMap(branchesOf).flat();
   if (shown.some((link) => link.type === 'write' && isUnauthenticated(link)))
     out.line(styled('yellow', NOT_AUTHENTICATED));
+  if (warnings.length > 0) out.line();
+  for (const warning of warnings) out.line(...warningSpans(warning));
 }
 
-export function printExplanation(explanation: Explanation, out: Terminal): void {
+export function printExplanation(explanation: Explanation, out: Terminal, archiveFlags: string[] = []): void {
   const { kind, key, subject, links, leads, fight } = explanation;
   if (subject.change === 'written') {
     out.line(
@@ -193,7 +196,7 @@ export function printExplanation(explanation: Explanation, out: Terminal): void 
     out.line(
       `Its ${what}, ${lead.kind} ${lead.key}, was deleted at ${clockOf(lead.time)}, and Kubernetes deletes its ${who}.`,
     );
-    out.line(`  ${commandFor(lead)}`);
+    out.line(`  ${whyCommand(lead, archiveFlags)}`);
   }
   printAsides(explanation, out);
 }
@@ -201,11 +204,12 @@ export function printExplanation(explanation: Explanation, out: Terminal): void 
 export async function showWhy(
   typed: TypedObject,
   settings: WhySettings,
+  archiveFlags: string[],
   out: Terminal,
   notes: Terminal,
 ): Promise<void> {
   const explanation = await withArchive(settings, (archive) => explain(archive, typed, settings));
   if (settings.output === 'json') return out.json(explanation, 2);
   for (const note of explanation.notes) notes.line(styled('yellow', note));
-  printExplanation(explanation, out);
+  printExplanation(explanation, out, archiveFlags);
 }

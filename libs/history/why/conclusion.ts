@@ -12,6 +12,7 @@ import {
   type WriteLink,
 } from './links.ts';
 import { nameOfWriter } from './names.ts';
+import { beginsDeletion } from './words.ts';
 
 type Chain = Pick<Explanation, 'subject' | 'links' | 'mutations'>;
 
@@ -29,9 +30,9 @@ const VERBS = {
   left: 'deleted or relabelled',
 };
 
-function actionOf({ kind, key, change, changes }: Change, link: WriteLink): string {
-  const begins = changes.some(({ path, before }) => path === 'metadata.deletionTimestamp' && before === undefined);
-  const verb = begins && change === 'modified' ? 'deleted' : VERBS[change];
+function actionOf(origin: Change, link: WriteLink): string {
+  const { kind, key, change } = origin;
+  const verb = beginsDeletion(origin) ? 'deleted' : VERBS[change];
   const isEviction = link.certainty === 'witnessed' && link.subresource === 'eviction' && verb === 'deleted';
   return `${isEviction ? 'evicted' : verb} ${kind} ${key}`;
 }

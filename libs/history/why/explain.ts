@@ -9,6 +9,7 @@ import { findObject, keysOf, whyNoVersions, type FoundObject, type TypedObject }
 import { describePoint, describePosition, formatTime, resolvePoint, type Point } from '../archive/points.ts';
 import { RunSearch } from '../archive/run-search.ts';
 import { isMeant } from '../archive/facts.ts';
+import { warningsOf } from '../archive/warnings.ts';
 import { refuseHiddenField, touchingField, Versions, type Version } from '../archive/versions.ts';
 import { findWriter, ownerAsWriter, summaryOf } from './writers.ts';
 import { findFight } from './fights.ts';
@@ -23,6 +24,8 @@ export interface Question {
   /** Explain the last change up to this point. */
   at?: Point | undefined;
 }
+
+const MAX_WARNINGS = 3;
 
 function isDeletion({ change, facts }: Version): boolean {
   return change === 'deleted' || (change === 'modified' && facts.role === 'deletion');
@@ -155,6 +158,7 @@ export async function explain(archive: Archive, typed: TypedObject, question: Qu
   const isShown = links.some((link) => isChange(link) && link.sequence === meant?.sequence);
   const mutations = await findMutations(archive, meant ? [meant] : [whole], field);
   const failing = field || question.at ? [] : await failingOn(found, links, archive, tracer);
+  const warnings = await warningsOf(archive, subject, question.at ? subject.sequence : undefined);
   const { source: _source, ...object } = found;
   return {
     ...object,
@@ -171,6 +175,7 @@ export async function explain(archive: Archive, typed: TypedObject, question: Qu
           }
         : undefined,
     failing: failing.length > 0 ? failing : undefined,
+    warnings: warnings?.slice(0, MAX_WARNINGS),
     fight,
     leads: isUnexplained ? await leadsFor(origin, archive, versions) : [],
   };

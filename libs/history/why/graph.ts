@@ -208,7 +208,7 @@ function asidesOf({ subject, meant, failing = [] }: Explanation, node: GraphNode
 }
 
 export function graphOfChange(explanation: Explanation): Graph {
-  const { kind, key, subject, links, fight, leads, notes, mutations } = explanation;
+  const { kind, key, subject, links, fight, leads, notes, mutations, warnings = [] } = explanation;
   const timeMs = Date.parse(subject.time);
   const node: GraphNode =
     subject.change === 'written'
@@ -223,7 +223,12 @@ export function graphOfChange(explanation: Explanation): Graph {
       : versionNode(subject, mutations);
   return {
     verdict: conclusionOf(explanation),
-    warnings: [...(fight ? [`Fight: ${describeFight(fight)}.`] : []), ...loopsIn(links), ...notes],
+    warnings: [
+      ...(fight ? [`Fight: ${describeFight(fight)}.`] : []),
+      ...loopsIn(links),
+      ...notes,
+      ...warnings.map(({ reason, message }) => `Warning ${reason}: ${message}`),
+    ],
     subject: node,
     steps: stepsOf(links, subject, node),
     asides: asidesOf(explanation, node),

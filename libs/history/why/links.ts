@@ -2,6 +2,7 @@ import type { KindName } from '../../shared/kube/objects.ts';
 import type { RequeueReason } from '../../shared/records/requeues.ts';
 import type { Verb } from '../../shared/records/results.ts';
 import type { Change } from '../archive/object-history.ts';
+import type { Warning } from '../archive/warnings.ts';
 import type { Relation } from './causes.ts';
 import type { RunSummary, Writer } from './writers.ts';
 
@@ -104,6 +105,8 @@ export interface Explanation extends KindName {
   meant?: (Pick<Explanation, 'links' | 'mutations'> & { subject: Change }) | undefined;
   /** For each controller that is failing on the object now, a chain that starts with a `failing` link. */
   failing?: Link[][] | undefined;
+  /** The latest Warning Events about the object, if Events are recorded. */
+  warnings?: Warning[] | undefined;
   fight?: Fight | undefined;
   /** What was deleted just before a deletion that no run made. These are facts to look into, and not causes. */
   leads: Change[];

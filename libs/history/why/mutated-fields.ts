@@ -3,6 +3,7 @@ import { stepInto } from '../../engine/fields/field-path.ts';
 import { namesItem, type Manager, type Owned } from '../../engine/fields/managers.ts';
 import { MatchError, subjectOf } from '../../policy/match.ts';
 import { Budget } from '../../policy/mutation/budget.ts';
+import { compileMutator } from '../../policy/mutation/compile.ts';
 import { KindIndex } from '../../policy/mutation/kind-index.ts';
 import type { Mutator } from '../../policy/mutation/mutator.ts';
 import { PendingLookups } from '../../policy/mutation/pending-lookups.ts';
@@ -123,6 +124,19 @@ function matches({ matcher }: Mutator, { object, namespace }: StoredWrite): bool
   } catch (error) {
     if (error instanceof MatchError) return undefined;
     throw error;
+  }
+}
+
+/** Undefined for a mutator that is invalid, or that every admission pod has refused. */
+export function runnable(manifest: StoredObject): Mutator | undefined {
+  const byPod = stepInto(stepInto(manifest, 'status'), 'byPod');
+  const isRefusal = (pod: unknown): boolean =>
+    stepInto(pod, 'observedGeneration') === manifest.metadata.generation && stepInto(pod, 'enforced') !== true;
+  if (Array.isArray(byPod) && byPod.length > 0 && byPod.every(isRefusal)) return undefined;
+  try {
+    return compileMutator(manifest, { externalData: true });
+  } catch {
+    return undefined;
   }
 }
 

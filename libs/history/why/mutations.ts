@@ -1,14 +1,13 @@
-import { MUTATOR_KINDS } from '../../resources/mutators.ts';
 import type { Step } from '../../engine/fields/field-diff.ts';
-import { compileMutator } from '../../policy/mutation/compile.ts';
 import type { Mutator } from '../../policy/mutation/mutator.ts';
-import { groupKindOf, splitKey, type StoredObject } from '../../shared/kube/objects.ts';
+import { groupKindOf, groupOf, splitKey, type StoredObject } from '../../shared/kube/objects.ts';
 import { isProjected } from '../../shared/kube/projection.ts';
-import { stepInto } from '../../engine/fields/field-path.ts';
+import type { Source } from '../../shared/records/sources.ts';
 import type { Archive } from '../archive/archive.ts';
 import { isExact, type Version } from '../archive/versions.ts';
 import type { Mutation } from './links.ts';
-import { mutationsIn } from './mutated-fields.ts';
+
+const MUTATORS_GROUP = 'mutations.gatekeeper.sh';
 
 /** An object's versions, oldest first. A tombstone has no object. */
 type Trail = { sequence: number; object: StoredObject | undefined }[];
@@ -30,19 +29,6 @@ async function readTrails(archive: Archive, sources: string[], key?: string): Pr
   return trails;
 }
 
-/** Undefined for one that is invalid, or that every admission pod has refused. */
-function runnable(manifest: StoredObject): Mutator | undefined {
-  const byPod = stepInto(stepInto(manifest, 'status'), 'byPod');
-  const isRefusal = (pod: unknown): boolean =>
-    stepInto(pod, 'observedGeneration') === manifest.metadata.generation && stepInto(pod, 'enforced') !== true;
-  if (Array.isArray(byPod) && byPod.length > 0 && byPod.every(isRefusal)) return undefined;
-  try {
-    return compileMutator(manifest, { externalData: true });
-  } catch {
-    return undefined;
-  }
-}
-
 /** What our mutators did to some versions of one object, by sequence. With `field`, only what they did there. */
 export async function findMutations(
   archive: Archive,
@@ -50,20 +36,30 @@ export async function findMutations(
   field: readonly Step[] = [],
 ): Promise<Map<number, Mutation[]>> {
   const found = new Map<number, Mutation[]>();
-  const sourcesOf = (kinds: string[]): string[] =>
+  const sourcesOf = (isWanted: (source: Source) => boolean): string[] =>
     Object.entries(archive.extent.sources).flatMap(([id, source]) =>
-      kinds.includes(groupKindOf(source)) && !isProjected(source) ? id : [],
+      isWanted(source) && !isProjected(source) ? id : [],
     );
   const written = versions.filter((each) => each.facts.role === 'intent' && isExact(each));
   const [first] = written;
-  const sources = sourcesOf(MUTATOR_KINDS.map(groupKindOf));
+  const sources = sourcesOf(({ apiVersion }) => groupOf(apiVersion) === MUTATORS_GROUP);
   if (!first || sources.length === 0) return found;
   const manifests = [...(await readTrails(archive, sources)).values()];
   if (manifests.length === 0) return found;
+  // The mutators' schemas are slow to load, and most clusters have no mutator.
+  const { mutationsIn, runnable } = await import('./mutated-fields.ts');
 
   const { namespace } = splitKey(first.key);
   const [own] = (await readTrails(archive, [first.source], first.key)).values();
-  const [namespaces] = namespace ? (await readTrails(archive, sourcesOf(['Namespace']), namespace)).values() : [];
+  const [namespaces] = namespace
+    ? (
+        await readTrails(
+          archive,
+          sourcesOf((source) => groupKindOf(source) === 'Namespace'),
+          namespace,
+        )
+      ).values()
+    : [];
   const compiled = new Map<StoredObject, Mutator | undefined>();
   for (const { sequence, change, managers } of written) {
     const object = lastAt(own, sequence + 1);

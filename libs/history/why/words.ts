@@ -98,6 +98,10 @@ export function describeLoop({ members }: RepeatLink): string {
   return names.length === 1 ? `${names[0]} keeps waking itself` : `${names.join(' and ')} keep waking each other`;
 }
 
+export function beginsDeletion({ change, changes }: Change): boolean {
+  return change === 'modified' && changes.some(({ path, before }) => path === 'metadata.deletionTimestamp' && !before);
+}
+
 export function relationOf(link: Link, above: Link | Explanation['subject']): string {
   if (link.type === 'repeat' || link.type === 'deletion-request') return '';
   if (link.type === 'follows') return RELATION_WORDS[link.relation];
@@ -107,5 +111,6 @@ export function relationOf(link: Link, above: Link | Explanation['subject']): st
   if ('type' in above && above.type === 'deletion-request') return 'asked for ';
   if (above.change === 'deleted')
     return link.certainty === 'proven' && !link.verb.startsWith('delete') ? 'released ' : 'deleted ';
+  if ('changes' in above && beginsDeletion(above)) return 'deleted ';
   return above.change === 'found' ? 'last written ' : 'written ';
 }

@@ -168,7 +168,7 @@ function inferWriter(version: Version, extent: Extent): Writer {
     } = credit;
     return { certainty: 'witnessed', user: user.username, manager, isAuthenticated, subresource, note };
   }
-  // The witness is not asked about a status, and a break has its own note.
+  // Nobody looks for a user behind a status, and a break has its own note.
   const isLacking = credit && facts.role === 'intent' && version.missingBefore === undefined;
   return writer.certainty === 'inferred'
     ? { ...writer, note, noUser: isLacking ? caveatOf(credit) : undefined }

@@ -1,9 +1,12 @@
 import { describe, expect, test } from 'vitest';
+import { printExplanation } from '../../../cli/commands/inspect/why.ts';
+import { Terminal } from '../../../cli/output/terminal.ts';
 import { keyOfEvent, type Archive, type Extent, type RecordedEvent } from '../../../libs/history/archive/archive.ts';
 import { readHistory } from '../../../libs/history/archive/object-history.ts';
 import { findRun } from '../../../libs/history/archive/run-list.ts';
 import { explain, type Question } from '../../../libs/history/why/explain.ts';
-import type { SourceEvent, SourceState } from '../../../libs/shared/records/events.ts';
+import { graphOfChange } from '../../../libs/history/why/graph.ts';
+import type { ObjectEvent, SourceEvent, SourceState } from '../../../libs/shared/records/events.ts';
 import type { CallRecord, Cause, RunRecord } from '../../../libs/shared/records/results.ts';
 import { gistOf } from './why-helpers.ts';
 
@@ -221,4 +224,42 @@ test('a prefix names a run only if no other has it', async () => {
   const archive = archiveOf([], [run('ab1', {}), run('ab2', {})]);
   expect((await findRun(archive, 'ab2')).id).toBe('ab2');
   await expect(findRun(archive, 'ab')).rejects.toThrow('such as ab1 and ab2');
+});
+
+test('a cause whose sequence was issued again after a restore is not taken for the later version', async () => {
+  const causes = [{ ...changeAt('app', 1), resourceVersion: '0' }];
+  const { links } = await explain(archiveOf([RED, PAINTED], [run('a', { calls: [PAINT], causes })]), APP);
+  expect(links.at(-1)).toMatchObject({ type: 'missing', reason: 'A restore of NATS took that version back.' });
+});
+
+test('two changes of an owner that could account for a write are both shown, each where it differs', async () => {
+  const long = (word: string) => `${'a'.repeat(300)}${word}`;
+  const owned = (number: number, second: number) => {
+    const event = version('app', number, { hash: [String(number), 'operator', second] }) as ObjectEvent;
+    event.object.metadata.ownerReferences = [{ ...KIND, name: 'boss', uid: 'boss', controller: true }];
+    return event;
+  };
+  const events = [
+    version('boss', 1, { a: [long('old'), 'helm', 1], b: ['1', 'other', 1] }),
+    { ...owned(2, 2), type: 'added' as const },
+    version('boss', 3, { a: [long('new'), 'ann', 3], b: ['1', 'other', 1] }),
+    version('boss', 4, { a: [long('new'), 'ann', 3], b: ['2', 'bob', 4] }),
+    owned(5, 5),
+  ];
+  const explanation = await explain(archiveOf(events, []), APP);
+  const verdict =
+    'More than one change could account for it: bob, which changed ConfigMap shop/boss; or ann, which changed ConfigMap shop/boss.';
+  const graph = graphOfChange(explanation);
+  expect(graph.verdict).toBe(verdict);
+  expect(graph.steps[1]?.alternatives[0]?.[0]?.node.fields).toEqual([
+    { path: 'data.a', before: '…aaaaaaaaaaold"', after: '…aaaaaaaaaanew"' },
+  ]);
+
+  let text = '';
+  printExplanation(
+    explanation,
+    new Terminal({ isTTY: false, hasColors: () => false, write: (line) => (text += line) }),
+  );
+  expect(text).toMatch(/written by bob.*\nor, in place of ConfigMap shop\/boss [^]*old" → …a+new"[^]*written by ann/);
+  expect(text).toContain(verdict);
 });

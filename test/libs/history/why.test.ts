@@ -9,6 +9,7 @@ import { explain } from '../../../libs/history/why/explain.ts';
 import type { Explanation } from '../../../libs/history/why/links.ts';
 import type { RunRecord } from '../../../libs/shared/records/results.ts';
 import { VERSION } from '../../../libs/shared/process/version.ts';
+import { freePort } from '../../../sandbox/ports.ts';
 import { expectOneLine } from '../../cli/helpers.ts';
 import { assign } from '../policy/helpers.ts';
 import { ConfigMap, Secret, useCluster } from '../../support/cluster.ts';
@@ -246,7 +247,7 @@ describe('why', () => {
     await client.delete(child);
     await chainOf('cm/kid', LAB).toEqual(['unknown: by nobody']);
     expect((await cli('why cm/kid -n lab')).stdout).toMatch(
-      /Its owner, ConfigMap lab\/parent, .*\n +tidelog why configmap\/parent -n lab\n$/,
+      /Its owner, ConfigMap lab\/parent, .*\n +tidelog why configmap\/parent -n lab --at \d+\n$/,
     );
   });
 
@@ -370,4 +371,38 @@ test('after forget, neither history nor why shows the erased value, and both say
     expect(stdout).toContain('The versions before this one were erased by "tidelog forget".');
     expect(stdout).not.toContain('hunter2');
   }
+});
+
+test('a field is put down to a mutator where the request lacked it, and only perhaps where it may have had it', async () => {
+  const applyTo = [{ groups: [''], versions: ['v1'], kinds: ['ConfigMap'] }];
+  const match = { namespaces: [LAB], name: 'mutated-*' };
+  await policiesIn(cluster).store(assign('region', 'data.region', 'north', { applyTo, match }));
+  const listen = `127.0.0.1:${await freePort()}`;
+  await instance.admission({ podName: 'web-1', features: 'mutation', listen, webhookUrl: `https://${listen}` }).ready();
+  await expect.poll(() => client.create(inLab('mutated-0'), { dryRun: true })).toHaveProperty('data.region');
+  await order('mutated-lacking', { other: 'mine' });
+  await order('mutated-sent', { region: 'north' });
+  await cluster.kubectl(
+    ['apply', '-f', '-'],
+    JSON.stringify({ ...inLab('mutated-applied'), data: { region: 'south' } }),
+  );
+  await order('spared', { region: 'north' });
+  await chainOf('cm/spared', LAB).toEqual(['inferred: by test']);
+
+  const certaintiesOf = async (name: string, field?: string) =>
+    (await why(`cm/${name}`, LAB, field)).mutations?.map(({ certainty }) => certainty);
+  const names = ['mutated-lacking', 'mutated-applied', 'mutated-sent', 'spared'];
+  expect(await Promise.all(names.map((name) => certaintiesOf(name, 'data.region')))).toEqual([
+    ['inferred'],
+    ['inferred'],
+    ['unknown'],
+    undefined,
+  ]);
+  expect(await certaintiesOf('mutated-lacking', 'data.other')).toBeUndefined();
+  expect((await cli('why cm/mutated-lacking -n lab')).stdout).toContain(
+    'The mutator Assign region set data.region. The request began with test, which created',
+  );
+  expect((await cli('history cm/mutated-sent -n lab')).stdout).toContain(
+    'data.region may have been set by the mutator Assign region.',
+  );
 });
