@@ -81,6 +81,7 @@ describe.concurrent.for(VERSIONS)('forget on $version', async ({ oldest }) => {
       runs: 6,
       requeues: 1,
       violations: 2,
+      requests: 0,
       kept: ['4'],
     };
     expect(await forget('shop/app', { dryRun: true })).toEqual(counts);
