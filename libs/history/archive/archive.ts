@@ -107,7 +107,7 @@ export interface Archive {
   /** The runs that were stored in a span of the log's own time, if the archive can go straight to them. */
   runsStored?(fromMs: number, beforeMs: number, mentioning: string): AsyncIterable<RunRecord>;
   /** Every run that wrote an object, and perhaps others, as they were stored, if the archive has an index of them. */
-  runsWriting?(uid: string): Promise<RunRecord[]>;
+  runsWriting?(uid: string, sinceMs?: number): Promise<RunRecord[]>;
   /** What the witness recorded, in pages, ordered by `storedAt`. Tidelog's own denials are among them. */
   requests?(query?: RequestQuery): AsyncIterable<RecordedRequest[]>;
   requestCoverage?(): Promise<RequestCoverage>;

@@ -110,10 +110,10 @@ class LiveArchive implements Archive {
     }
   }
 
-  async runsWriting(uid: string): Promise<RunRecord[]> {
+  async runsWriting(uid: string, sinceMs = 0): Promise<RunRecord[]> {
     const found: { sequence: number; run: RunRecord }[] = [];
     const read = async (filter: string): Promise<void> => {
-      for await (const page of this.#runPages(filter, 0)) {
+      for await (const page of this.#runPages(filter, sinceMs)) {
         for (const message of page) {
           const run = decodeRunMentioning(message, uid);
           if (run) found.push({ sequence: message.sequence, run });

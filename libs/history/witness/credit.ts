@@ -137,7 +137,7 @@ export function creditOf(
 }
 
 const REASONS: Record<Uncredited, string> = {
-  off: 'The witness has recorded no requests.',
+  off: 'History has no requests from the witness.',
   'left-out': 'User names were left out of this bundle.',
   dropped: "The requests of that time are no longer kept. The watcher's --violations-size and --retention limit them.",
   forgotten: 'The name was erased by "tidelog forget".',

@@ -4,6 +4,8 @@
 import { crc32 } from 'node:zlib';
 import { MAX_NESTING } from '../json/values.ts';
 import type { StoredObject } from '../kube/objects.ts';
+import { PARTIAL_FIELD } from '../kube/projection.ts';
+import { isSecretKind } from '../kube/redaction.ts';
 
 /** From this length on, the native checksum is quicker than a loop. */
 const LONG_TEXT = 128;
@@ -42,25 +44,20 @@ export function fingerprintOf(value: unknown): number {
   return ofValue(value, MAX_NESTING) >>> 0;
 }
 
-/** Who wrote through what, and in which second. */
-function stampsOf({ metadata }: StoredObject): unknown[] {
-  return (metadata.managedFields ?? []).map(({ manager, operation, subresource, apiVersion, time }) => [
-    manager,
-    operation,
-    subresource,
-    apiVersion,
-    time,
-  ]);
-}
-
 /** Takes an object as `asRecorded` gives it. Admission sees all of it but the new resource version. */
 export function contentFingerprint(recorded: StoredObject): number {
-  const metadata = { ...recorded.metadata, resourceVersion: undefined, managedFields: stampsOf(recorded) };
+  // Who owns which field is much of an object, and adds something only where the values are hidden.
+  const hidesValues = isSecretKind(recorded) || PARTIAL_FIELD in recorded;
+  const { managedFields: entries = [] } = recorded.metadata;
+  const managedFields = hidesValues
+    ? entries
+    : entries.map(({ manager, subresource, time }) => [manager, subresource, time]);
+  const metadata = { ...recorded.metadata, resourceVersion: undefined, managedFields };
   return fingerprintOf({ ...recorded, apiVersion: undefined, kind: undefined, metadata });
 }
 
 /** Of the parts that are the same at every API version. A conversion may keep fields in annotations. */
 export function outlineFingerprint(recorded: StoredObject): number {
-  const { uid, generation, labels, finalizers, ownerReferences } = recorded.metadata;
-  return fingerprintOf([uid, generation, labels, finalizers, ownerReferences, stampsOf(recorded)]);
+  const { uid, generation, labels, finalizers, ownerReferences, managedFields } = recorded.metadata;
+  return fingerprintOf([uid, generation, labels, finalizers, ownerReferences, managedFields]);
 }

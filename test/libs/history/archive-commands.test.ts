@@ -3,12 +3,14 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { Progress } from '../../../cli/output/progress.ts';
+import { PendingRequest } from '../../../libs/shared/records/requests.ts';
 import { parseYamlDocuments } from '../../../libs/shared/yaml/parse.ts';
 import { ESCAPE, expectOneLine } from '../../cli/helpers.ts';
 import { POLLING } from '../shared/nats.ts';
 import { tidelog } from '../../support/cli.ts';
 import { ConfigMap, Secret, useCluster } from '../../support/cluster.ts';
 import { useInstance } from '../../support/scene.ts';
+import { requestOf } from './witness/helpers.ts';
 
 const cluster = await useCluster({ crds: false });
 const instance = await useInstance(cluster);
@@ -71,6 +73,25 @@ describe.concurrent('tidelog export', () => {
   });
 
   test('needs a file', async () => expectOneLine(expect, await instance.cli('export'), '-f'));
+});
+
+test("a user's name can be left out of a bundle, and erased", async () => {
+  const user = 'alice@example.com';
+  const app = await client.get(ConfigMap, 'shop/app');
+  await new PendingRequest(requestOf(user, app, undefined)!).store(instance.log);
+  const exportTo = async (name: string, ...flags: string[]) => {
+    const { stdout } = await instance.cli('export', '-f', `${bundle}.${name}`, ...flags);
+    return [stdout, gunzipSync(readFileSync(`${bundle}.${name}`)).includes(user)];
+  };
+  expect(await Promise.all([exportTo('named'), exportTo('nameless', '--without-users')])).toEqual([
+    [expect.stringContaining('1 witnessed request, with user names'), true],
+    [expect.stringContaining('requests are left out'), false],
+  ]);
+  expectOneLine(expect, await instance.cli('forget', '--user', user, '-n', 'shop'), 'everywhere');
+  expect((await instance.cli('forget', '--user', user)).stdout).toContain(
+    `Erased 1 request and 0 violations of ${user}`,
+  );
+  expect(instance.logs()).not.toContain(user);
 });
 
 describe.concurrent('tidelog state', () => {

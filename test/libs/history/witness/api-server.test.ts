@@ -1,11 +1,13 @@
 // What admission really sees of each kind of write, and what the watcher then records.
 import { once } from 'node:events';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { afterAll, expect, test, vi } from 'vitest';
 import { openLiveArchive } from '../../../../libs/history/archive/live-archive.ts';
 import { readCredits } from '../../../../libs/history/witness/credits.ts';
+import type { KindName, StoredObject } from '../../../../libs/shared/kube/objects.ts';
 import type { ApiRequest } from '../../../../libs/shared/kube/transport.ts';
 import { witnessedRequest } from '../../../../libs/shared/records/request-review.ts';
 import { PendingRequest } from '../../../../libs/shared/records/requests.ts';
@@ -38,8 +40,9 @@ afterAll(() => instance.stop());
 /** A second webhook denies `denied`, and holds `slow` until it is released. The witness misses `ghost`. */
 let hold: { arrived: () => void; released: Promise<unknown> } | undefined;
 const { ca, ...keys } = await testCertificate();
-const server = createServer(keys, async (incoming, outgoing) => {
-  const { apiVersion, kind, request } = (await json(incoming)) as any;
+type Review = KindName & { request: { uid: string; userInfo: { username: string }; resource: { resource: Resource } } };
+async function answer(incoming: IncomingMessage, outgoing: ServerResponse) {
+  const { apiVersion, kind, request } = (await json(incoming)) as Review;
   const { username } = request.userInfo;
   const isGate = incoming.url?.startsWith('/gate');
   if (isGate && username === 'slow') {
@@ -53,13 +56,14 @@ const server = createServer(keys, async (incoming, outgoing) => {
   }
   const response = { uid: request.uid, allowed: !isGate || username !== 'denied' };
   outgoing.setHeader('content-type', 'application/json').end(JSON.stringify({ apiVersion, kind, response }));
-});
+}
+const server = createServer(keys, (incoming, outgoing) => void answer(incoming, outgoing));
 await once(server.listen(0, '127.0.0.1'), 'listening');
 afterAll(() => server.close().closeAllConnections());
 
 function call(user: string, method: ApiRequest['method'], path: string, body?: object, contentType?: string) {
   const [bare = '', query] = path.split('?');
-  return cluster.transport.json<any>({
+  return cluster.transport.json<StoredObject>({
     method,
     path: bare,
     query: Object.fromEntries(new URLSearchParams(query)),
@@ -76,7 +80,7 @@ function pathOf(resource: Resource, name = '') {
   return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${within}/${resource}${name && `/${name}`}`;
 }
 
-const create = (user: string, resource: Resource, name: string, { metadata = {}, ...rest }: any = {}) =>
+const create = (user: string, resource: Resource, name: string, { metadata = {}, ...rest } = {}) =>
   call(user, 'POST', pathOf(resource), { ...kindOf(resource), metadata: { name, ...metadata }, ...rest });
 const refused = (attempt: Promise<unknown>, text = /denied the request/) => expect(attempt).rejects.toThrow(text);
 
@@ -101,8 +105,10 @@ await call('admin', 'POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinit
 await vi.waitFor(() => call('admin', 'GET', pathOf('gadgets')), 30_000);
 instance.watcher({ record: Object.values(KINDS).join() });
 await vi.waitFor(async () => {
-  const complete = (await instance.events()).filter((event) => event.type === 'state' && event.state === 'complete');
-  expect(complete.map((event: any) => sourceId(event.source))).toEqual(expect.arrayContaining(Object.values(KINDS)));
+  const complete = (await instance.events()).flatMap((event) =>
+    event.type === 'state' && event.state === 'complete' ? sourceId(event.source) : [],
+  );
+  expect(complete).toEqual(expect.arrayContaining(Object.values(KINDS)));
 }, 60_000);
 await call('admin', 'POST', '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations', {
   metadata: { name: 'test' },
@@ -205,10 +211,12 @@ test('credits a patch that lost a race only with its second try', async () => {
   await expectCredits('configmaps', 'raced', ['alice', 'bob', 'slow']);
 });
 
-test("credits a Secret's writers", async () => {
-  await create('alice', 'secrets', 's', { stringData: { password: 'first' } });
+test("credits a Secret's writers by the keys that they set", async () => {
+  await create('alice', 'secrets', 's', { stringData: { password: 'first', token: 'first' } });
   await call('bob', 'PATCH', pathOf('secrets', 's'), { stringData: { password: 'second' } });
-  await expectCredits('secrets', 's', ['alice', 'bob']);
+  await refused(call('denied', 'PATCH', pathOf('secrets', 's?fieldManager=m'), { stringData: { password: 'third' } }));
+  await call('ghost', 'PATCH', pathOf('secrets', 's?fieldManager=m'), { stringData: { token: 'other' } });
+  await expectCredits('secrets', 's', ['alice', 'bob', '(unseen)']);
 });
 
 test('credits deletions of a collection, with finalizers, and in the foreground', async () => {

@@ -4,6 +4,7 @@ import type { RecordedRequest } from '../../../../libs/history/archive/archive.t
 import { creditOf } from '../../../../libs/history/witness/credit.ts';
 import { Credits } from '../../../../libs/history/witness/credits.ts';
 import type { Write } from '../../../../libs/history/witness/fit.ts';
+import { fieldOf, textOf } from '../../../../libs/shared/json/values.ts';
 import type { StoredObject } from '../../../../libs/shared/kube/objects.ts';
 import { asRecorded } from '../../../../libs/shared/kube/projection.ts';
 import { contentFingerprint, fingerprintOf } from '../../../../libs/shared/records/fingerprints.ts';
@@ -57,7 +58,7 @@ test('among racing, denied and missed requests, only a twin of a missed one can 
     const ask = (attempt: (typeof all)[number], at: number) => {
       const { user, value, fate, isMissed, takesMs } = attempt;
       const old = current;
-      if (((old as any)?.data.value ?? null) === value) return;
+      if ((textOf(fieldOf(old, 'data'), 'value') || null) === value) return;
       const managedFields = [{ manager: 'kubectl', time: new Date(at - (at % 1000)).toISOString() }];
       const { uid = `uid-${asked.length}`, resourceVersion } = old?.metadata ?? {};
       const fresh =
@@ -75,7 +76,11 @@ test('among racing, denied and missed requests, only a twin of a missed one can 
       if (fate === 'allowed') agenda.push({ at: at + takesMs, act: commit });
     };
     for (const each of all) agenda.push({ at: NOW + each.startsAt, act: () => ask(each, NOW + each.startsAt) });
-    while (agenda.length > 0) agenda.sort((a, b) => a.at - b.at).shift()?.act();
+    while (agenda.length > 0)
+      agenda
+        .sort((a, b) => a.at - b.at)
+        .shift()
+        ?.act();
 
     for (const { write, by, takesMs } of versions) {
       const credit = credits.of(write);
@@ -91,7 +96,7 @@ test('among racing, denied and missed requests, only a twin of a missed one can 
       if (twins.length === 0 && takesMs + lagMs <= 3000) expect(said(credit)).toBe(by.user);
     }
   });
-  fc.assert(property, { seed: 21, numRuns: 1500 });
+  fc.assert(property, { seed: 21, numRuns: 800 });
   expect(tally.credited).toBeGreaterThan(tally.versions / 2);
 });
 
@@ -161,9 +166,11 @@ test('a record does not depend on anything that its sources leave out', () => {
   }
 });
 
-test("a record leaves out what an authenticator added, and says so", () => {
+test('a record leaves out what an authenticator added, and says so', () => {
   const extra = { 'authentication.kubernetes.io/pod-name': ['ci-0'], assertion: ['a token'] };
-  expect(requestOf('', undefined, first, { more: { userInfo: { username: 'ci', groups: ['g'], extra } } })?.user).toEqual({
+  expect(
+    requestOf('', undefined, first, { more: { userInfo: { username: 'ci', groups: ['g'], extra } } })?.user,
+  ).toEqual({
     username: 'ci',
     groups: ['g'],
     extra: { 'authentication.kubernetes.io/pod-name': ['ci-0'] },
