@@ -3,7 +3,7 @@ import type { Page } from 'playwright-core';
 import { afterAll, expect, test } from 'vitest';
 import { startUi } from '../../scripts/browser.ts';
 import { tracesOf } from '../libs/engine/redaction/spellings.ts';
-import { ConfigMap, Secret, useCluster } from '../support/cluster.ts';
+import { ConfigMap, Event, Secret, useCluster } from '../support/cluster.ts';
 import { TestInstance } from '../support/instance.ts';
 import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
 import add from './fragile-controllers.ts';
@@ -17,18 +17,24 @@ const cluster = await useCluster({ crds: false });
 const instance = await TestInstance.start(cluster);
 afterAll(() => instance.stop());
 await Promise.all(['shop', 'vault'].map((name) => cluster.namespace({}, name)));
-await Promise.all([instance.watcher(), instance.worker(add)].map((each) => each.ready()));
+await Promise.all(
+  [instance.watcher({ record: 'v1/Event,v1/ConfigMap' }), instance.worker(add)].map((each) => each.ready()),
+);
 
-/** One version for each writer, whose `step` counts from 1. */
+/** One version for each writer, whose `step` counts from 1. Each is recorded before the next, so their times differ. */
 async function write(name: string, writers: string[], first = 1) {
   for (const [at, fieldManager] of writers.entries()) {
     const data = { step: String(first + at), filler: 'line\n'.repeat(80) };
-    await cluster.client.apply(
-      { ...ConfigMap, metadata: { namespace: 'shop', name }, data },
-      { fieldManager, force: true },
+    const map = { ...ConfigMap, metadata: { namespace: 'shop', name }, data };
+    const { resourceVersion } = (await cluster.client.apply(map, { fieldManager })).metadata;
+    await until(async () =>
+      (await instance.events()).some(
+        (event) => 'object' in event && event.object.metadata.resourceVersion === resourceVersion,
+      ),
     );
   }
 }
+
 async function firstRun(controller: string, key: string) {
   await until(async () => (await instance.runs({ controller, key })).length > 0);
   return (await instance.runs({ controller, key }))[0].id;
@@ -91,7 +97,7 @@ test('a version is never compared with itself', async () => {
 
 test('a copied link opens the same comparison after the object has changed again', async () => {
   await write('linked', ['helm', 'ada', 'argo']);
-  const page = await open(linkTo('linked'), { ...CLIPBOARD, expected: /status of 40[14]/ });
+  const page = await open(linkTo('linked'), { ...CLIPBOARD, expected: /status of 401/ });
   const copy = async () => {
     await page.getByRole('button', { name: 'Copy link' }).click();
     await page.getByRole('button', { name: 'Copied' }).waitFor();
@@ -158,7 +164,7 @@ test('a link takes a zone or how long ago, and any other time is not called miss
 
 test('a new version leaves a half-typed time alone', async () => {
   await write('busy', ['helm', 'ada']);
-  const page = await open(linkTo('busy'), { expected: /status of 404/ });
+  const page = await open(linkTo('busy'));
   await expectSteps(page, 1, 2);
   await timeField(page).click();
   await page.keyboard.press('ControlOrMeta+a');
@@ -182,6 +188,58 @@ test('in a narrow window, choosing a version or a comparison brings it into view
   await compareWithFirst(page);
   await expectSteps(page, 1, 4);
   await expectInView();
+});
+
+test("an object's Warning Events stand beside its versions, without those of its namesake", async () => {
+  const report = async (name: string, uid: string, type: string, reason: string) => {
+    const involvedObject = { ...ConfigMap, namespace: 'shop', name: 'warned', uid };
+    const metadata = { namespace: 'shop', name };
+    await cluster.client.create({
+      ...Event,
+      metadata,
+      involvedObject,
+      type,
+      reason,
+      message: '<b>no</b> room',
+      count: 3,
+    });
+  };
+  const { uid } = (await cluster.client.create({ ...ConfigMap, metadata: { namespace: 'shop', name: 'warned' } }))
+    .metadata;
+  await report('earlier', 'another-uid', 'Warning', 'Earlier');
+  await report('normal', uid, 'Normal', 'Synced');
+  await report('full', uid, 'Warning', 'FailedMount');
+  const page = await open(`${address}#/object?kind=cm&key=shop/warned`, { expected: /status of 404/ });
+  await textOf(section(page, 'Warning Events').getByRole('listitem')).toMatch(
+    /^[^\n]* FailedMount 3 times\s+<b>no<\/b> room$/,
+  );
+  await expectAccessible(page);
+});
+
+test('versions and comparisons name the witnessed users, and say that they are not authenticated', async () => {
+  await write('watched', ['helm']);
+  await instance.witness();
+  for (const [at, user] of ['ada', 'grace'].entries()) {
+    const patch = JSON.stringify({ data: { step: String(at + 2) } });
+    const as = [`--as=${user}`, '--as-group=system:masters'];
+    await cluster.kubectl(['patch', 'cm', 'watched', '-n', 'shop', '-p', patch, ...as]);
+  }
+  const page = await open(linkTo('watched'), { expected: /status of 404/ });
+  await textOf(chosen(page).getByRole('heading')).toContain('by grace (kubectl-patch) witnessed not authenticated');
+  await textOf(chosen(page)).toContain('The user name is not authenticated');
+  await textOf(entries(page).nth(1)).toContain('by ada (kubectl-patch)\nwitnessed not authenticated');
+  await compareWithFirst(page);
+  await textOf(page.getByRole('list', { name: 'Writers' })).toMatch(
+    /^ada .* not authenticated 1 change.*\ngrace .* not authenticated 1 change/,
+  );
+  await expectAccessible(page);
+});
+
+test('a link may leave out the default namespace, as the command line does', async () => {
+  await cluster.client.create({ ...ConfigMap, metadata: { namespace: 'default', name: 'plain' }, data: { a: 'b' } });
+  const page = await open(`${address}#/object?kind=cm&key=plain`, { expected: /status of 404/ });
+  await textOf(page.locator('pre')).toContain('a: b');
+  await textOf(page.getByRole('heading', { level: 1 })).toBe('ConfigMap default/plain');
 });
 
 test('the replay of a run that crashed says that it fails again, where, and what it logged', async () => {

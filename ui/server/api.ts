@@ -4,6 +4,7 @@ import { spanOfRange } from '../../libs/history/timeline/range.ts';
 import { findRow, namespaceOf } from '../../libs/history/timeline/row-names.ts';
 import { pageOfRows, type RowPage } from '../../libs/history/timeline/rows.ts';
 import { parsePoint, parseTime } from '../../libs/history/archive/points.ts';
+import { warningsOf, type Warning } from '../../libs/history/archive/warnings.ts';
 import { explain } from '../../libs/history/why/explain.ts';
 import { graphOfChange, graphOfRun, type Graph } from '../../libs/history/why/graph.ts';
 import type { StoredObject } from '../../libs/shared/kube/objects.ts';
@@ -44,6 +45,8 @@ export interface Answers {
   versions: VersionList;
   version: { object: StoredObject | null };
   activity: ObjectActivity;
+  /** Without `warnings`, Events are not recorded. */
+  warnings: { warnings?: Warning[] | undefined };
   why: Graph;
   run: ShownRun & { replay: { command: string; file: string | undefined } };
   replay: Replayed;
@@ -133,6 +136,10 @@ export function createApi(source: HistorySource, replayer: Replayer): Api {
     activity(query) {
       const object = address.parse(query);
       return activityOfObject(reader.marks, findRow(reader.marks, typedObject(object)) ?? object);
+    },
+    async warnings(query) {
+      const object = z.object({ apiVersion: name, kind: name, key: name, uid: name.optional() }).parse(query);
+      return { warnings: await source.read((archive) => warningsOf(archive, object)) };
     },
     why(query) {
       if ('id' in query) {

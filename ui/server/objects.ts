@@ -2,9 +2,11 @@ import type { Archive } from '../../libs/history/archive/archive.ts';
 import type { Marks, RunMark } from '../../libs/history/timeline/marks.ts';
 import { readHistory, type Change } from '../../libs/history/archive/object-history.ts';
 import type { TypedObject } from '../../libs/history/archive/object-names.ts';
+import { describeMutation } from '../../libs/history/why/conclusion.ts';
+import { isUnauthenticated, NOT_AUTHENTICATED } from '../../libs/history/why/names.ts';
 import { CHANGE_WORDS, remarkOn } from '../../libs/history/why/words.ts';
 import type { Writer } from '../../libs/history/why/writers.ts';
-import { splitKey, type StoredObject } from '../../libs/shared/kube/objects.ts';
+import { splitKey, type KindName, type StoredObject } from '../../libs/shared/kube/objects.ts';
 import { isSecretKind } from '../../libs/shared/kube/redaction.ts';
 import { UserError } from '../../libs/shared/process/errors.ts';
 
@@ -30,6 +32,8 @@ export interface VersionEntry extends Pick<Change, 'sequence' | 'change' | 'uid'
 }
 
 export interface VersionList {
+  /** As history names it, whatever the link called it. */
+  object: KindName & { key: string };
   notes: string[];
   /** Oldest first. */
   versions: VersionEntry[];
@@ -38,6 +42,7 @@ export interface VersionList {
 export interface ObjectActivity {
   /** The sequence of the object's latest version. The page reads the versions again when it changes. */
   lastSequence: number | undefined;
+  lastTimeMs: number;
   /** The latest runs, newest first. */
   runs: RunMark[];
   runCount: number;
@@ -48,26 +53,34 @@ export function typedObject({ kind, key, at }: ObjectAddress): TypedObject {
 }
 
 export async function readVersions(archive: Archive, address: ObjectAddress): Promise<VersionList> {
-  const { notes, versions, ...kind } = await readHistory(archive, typedObject(address));
+  const { notes, versions, ...object } = await readHistory(archive, typedObject(address));
   return {
-    notes: isSecretKind(kind)
+    object,
+    notes: isSecretKind(object)
       ? [...notes, "A Secret's values are not recorded, so a change to one shows no difference."]
       : notes,
-    versions: versions.map(({ sequence, change, uid, resourceVersion, time, changes, writer, note }) => {
-      const paths = change === 'modified' ? changes.map(({ path }) => path) : [];
-      return {
-        sequence,
-        change,
-        uid,
-        resourceVersion,
-        timeMs: Date.parse(time),
-        status: CHANGE_WORDS[change],
-        paths: paths.slice(0, MAX_PATHS),
-        pathCount: paths.length,
-        writer,
-        remarks: [note, remarkOn(writer)].filter((remark) => remark !== undefined),
-      };
-    }),
+    versions: versions.map(
+      ({ sequence, change, uid, resourceVersion, time, changes, writer, note, mutations = [] }) => {
+        const paths = change === 'modified' ? changes.map(({ path }) => path) : [];
+        return {
+          sequence,
+          change,
+          uid,
+          resourceVersion,
+          timeMs: Date.parse(time),
+          status: CHANGE_WORDS[change],
+          paths: paths.slice(0, MAX_PATHS),
+          pathCount: paths.length,
+          writer,
+          remarks: [
+            note,
+            remarkOn(writer),
+            isUnauthenticated(writer) ? NOT_AUTHENTICATED : undefined,
+            ...mutations.map((mutation) => `${describeMutation(mutation)}.`),
+          ].filter((remark) => remark !== undefined),
+        };
+      },
+    ),
   };
 }
 
@@ -85,6 +98,7 @@ export function activityOfObject(marks: Marks, { kind, key }: ObjectAddress): Ob
   const runs = row?.runs ?? [];
   return {
     lastSequence: versions.reduce((last, { sequence }) => Math.max(last, sequence), 0) || undefined,
+    lastTimeMs: versions.reduce((last, { timeMs }) => Math.max(last, timeMs), 0),
     runs: runs.toSorted((a, b) => b.timeMs - a.timeMs).slice(0, MAX_RUNS),
     runCount: runs.length,
   };

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { nameOfWriter } from '../../../libs/history/why/names.ts';
+import { isUnauthenticated, nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { Writer } from '../../../libs/history/why/writers.ts';
 import type { VersionEntry } from '../../server/objects.ts';
 import { Badge } from '../parts/badge.tsx';
@@ -13,12 +13,21 @@ interface Props {
   objectKey: string;
 }
 
+/** A name that anyone could have made up never goes without saying so. */
+export function Certainty({ writer }: { writer: Writer }): ReactNode {
+  return (
+    <>
+      <Badge word={writer.certainty} /> {isUnauthenticated(writer) && <Badge word="not authenticated" />}
+    </>
+  );
+}
+
 function WriterName({ writer }: { writer: Writer }): ReactNode {
   const name = nameOfWriter(writer);
   return (
     <>
       {writer.certainty === 'proven' ? <a href={hrefOf('run', { id: writer.run.id })}>{name}</a> : name}{' '}
-      <Badge word={writer.certainty} />
+      <Certainty writer={writer} />
     </>
   );
 }
@@ -44,7 +53,8 @@ export function Authorship({ kind, objectKey: key, version }: Props & { version:
 function tally(versions: VersionEntry[]): { latest: VersionEntry; count: number }[] {
   const writers = new Map<string, { latest: VersionEntry; count: number }>();
   for (const latest of versions) {
-    const name = `${latest.writer.certainty} ${nameOfWriter(latest.writer)}`;
+    const { writer } = latest;
+    const name = `${writer.certainty} ${isUnauthenticated(writer)} ${nameOfWriter(writer)}`;
     writers.set(name, { latest, count: (writers.get(name)?.count ?? 0) + 1 });
   }
   return [...writers.values()];

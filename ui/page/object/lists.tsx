@@ -1,4 +1,5 @@
 import type { ReactNode } from 'react';
+import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { ObjectActivity, VersionEntry } from '../../server/objects.ts';
 import { Badge } from '../parts/badge.tsx';
 import { Section, Time } from '../parts/layout.tsx';
@@ -6,7 +7,7 @@ import { LongList } from '../parts/long-list.tsx';
 import { Empty } from '../parts/states.tsx';
 import { hrefOf, hrefWith } from '../route.ts';
 import { clockOf } from '../words.ts';
-import { nameOfWriter } from '../../../libs/history/why/names.ts';
+import { Certainty } from './authorship.tsx';
 import { choosing, showChosen } from './selection.ts';
 
 interface VersionsProps {
@@ -27,8 +28,11 @@ export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
                 <span>
                   <Time ms={timeMs} /> <Badge word={status} />
                 </span>
-                <span className="cut">by {nameOfWriter(writer)}</span>
+                <span className="cut" title={nameOfWriter(writer)}>
+                  by {nameOfWriter(writer)}
+                </span>
                 <span className="cut dim">
+                  {writer.certainty === 'witnessed' && <Certainty writer={writer} />}{' '}
                   {[...paths, ...(pathCount > paths.length ? [`${pathCount} in all`] : [])].join(', ')}
                 </span>
               </a>

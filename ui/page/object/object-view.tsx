@@ -1,16 +1,16 @@
-import { useState, type ReactNode } from 'react';
+import type { ReactNode } from 'react';
+import { groupKindOf } from '../../../libs/shared/kube/objects.ts';
 import type { VersionEntry } from '../../server/objects.ts';
-import { useAnswer } from '../api.ts';
 import { TimeField, useKeys } from '../parts/controls.tsx';
 import { Answer, Empty, Notes, Title } from '../parts/states.tsx';
 import { change, hrefOf, usePinnedParams, type Route } from '../route.ts';
 import { isoOf } from '../words.ts';
 import { Authorship, JointAuthorship } from './authorship.tsx';
+import { useHistory } from './history.ts';
 import { Runs, Versions } from './lists.tsx';
 import { baseVersion, choosing, chosenVersion, showChosen, versionAt, versionsBetween } from './selection.ts';
 import { VersionBody } from './version-body.tsx';
-
-const POLL_MS = 2000;
+import { Warnings } from './warnings.tsx';
 
 interface Props {
   kind: string;
@@ -55,18 +55,10 @@ function Stepper({
   );
 }
 
-export function ObjectView({ kind, objectKey: key, params }: Props): ReactNode {
-  const activity = useAnswer('activity', { kind, key }, { everyMs: POLL_MS, keepsLast: true });
-  // Of the sources that have the object, the one that the link came from is kept while the user steps through it.
-  const [firstAt] = useState(params.at);
-  const [revision, setRevision] = useState<string>();
-  const options = { keepsLast: true, isWanted: revision !== undefined, revision };
-  const history = useAnswer('versions', { kind, key, at: firstAt }, options);
-  // A run's record comes after its write, and proves its writer. A read is never cut short, or a busy object would not
-  // load.
-  const latest =
-    activity.data && `${activity.data.lastSequence} ${activity.data.runs[0]?.id} ${activity.data.runCount}`;
-  if (latest !== undefined && latest !== revision && !history.isFetching) setRevision(latest);
+export function ObjectView({ params, ...linked }: Props): ReactNode {
+  const { activity, history } = useHistory(linked.kind, linked.objectKey, params.at);
+  const object = history.data?.object;
+  const [kind, key] = object ? [groupKindOf(object), object.key] : [linked.kind, linked.objectKey];
   const versions = history.data?.versions ?? [];
   const chosen = chosenVersion(versions, params);
   usePinnedParams(chosen ? choosing(chosen) : {});
@@ -109,6 +101,7 @@ export function ObjectView({ kind, objectKey: key, params }: Props): ReactNode {
           {versions.length > 0 && (
             <Versions versions={versions} chosen={chosen} base={named === base ? base : undefined} />
           )}
+          {object && <Warnings object={object} uid={chosen?.uid} />}
           {activity.data && <Runs activity={activity.data} />}
         </div>
       </div>

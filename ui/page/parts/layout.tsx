@@ -4,7 +4,15 @@ import { PlaceScope, useKeptState } from './place.ts';
 
 const FIRST_FEW = 50;
 
-export function Section({ title, count, children }: { title: string; count?: number; children: ReactNode }): ReactNode {
+export function Section({
+  title,
+  count,
+  children,
+}: {
+  title: string;
+  count?: number | undefined;
+  children: ReactNode;
+}): ReactNode {
   const id = useId();
   return (
     <section aria-labelledby={id} className="card">
