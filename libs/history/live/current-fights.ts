@@ -109,7 +109,7 @@ function recentPart(archive: Archive, from: number, sinceMs: number): Archive {
     requestCoverage: async () => (await archive.requestCoverage?.()) ?? NO_REQUESTS,
     unparsed: (query) => archive.unparsed({ ...query, from }),
     runs: (query) => archive.runs({ ...query, sinceMs }),
-    runsWriting: async (uid) => (await archive.runsWriting?.(uid)) ?? [],
+    runsWriting: async (uid) => (await archive.runsWriting?.(uid, sinceMs)) ?? [],
     sequenceAt: (timeMs) => archive.sequenceAt(timeMs),
   };
 }
