@@ -31,6 +31,8 @@ test('a module with only webhooks starts and answers without NATS, and outlives 
 
 test('writes go on with the witness frozen or dead, and a new one keeps the rules and its records while NATS is away', async () => {
   const instance = await startInstance(cluster);
+  // The test before leaves a webhook that refuses Secrets, and so the witness's certificate.
+  await cluster.kubectl(['delete', 'validatingwebhookconfigurations', '--all']);
   const namespace = await cluster.namespace();
   instance.watcher({ record: 'v1/ConfigMap' });
   const address = `127.0.0.1:${await freePort()}`;

@@ -1,5 +1,6 @@
 import { Registry } from 'prom-client';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { installCrds } from '../../../libs/engine/client/install-crds.ts';
 import type { Resource } from '../../../libs/shared/kube/discovery.ts';
 import { createLogger } from '../../../libs/shared/process/logger.ts';
 import type { WitnessedRequest } from '../../../libs/shared/records/requests.ts';
@@ -8,8 +9,10 @@ import { freePort } from '../../../sandbox/ports.ts';
 import { WitnessRoute } from '../../../services/admission/witness/route.ts';
 import { coverageIn, coverageOf, webhookOf } from '../../../services/admission/witness/webhooks.ts';
 import { ConfigMap, Secret, useCluster } from '../../support/cluster.ts';
+import { gatekeeperCrds, storeAsGatekeeper } from '../../support/gatekeeper.ts';
 import { TestInstance } from '../../support/instance.ts';
-import { deployment } from './constraint-rig.ts';
+import { INSTALL_NAMESPACE } from '../../support/policies.ts';
+import { constraint, deployment } from './constraint-rig.ts';
 import { POD, reviewOf } from './review-rig.ts';
 
 // Each test goes on from the one before. The cluster has none of our CRDs, and no install namespace.
@@ -115,6 +118,24 @@ test("retire removes one install's webhooks", async () => {
   expect(stdout).toContain('Removed ValidatingWebhookConfiguration tidelog-witness-default');
   const left = await cluster.kubectl(['get', 'validatingwebhookconfigurations', '-o', 'name']);
   expect(left.match(/tidelog-witness-.*/g)).toEqual(['tidelog-witness-unready']);
+});
+
+test('a request that constraints deny is recorded once more with them, unless they only report', async () => {
+  await installCrds(cluster.transport, gatekeeperCrds());
+  await Promise.all([INSTALL_NAMESPACE, 'beside'].map((name) => cluster.namespace({}, name)));
+  await storeAsGatekeeper(client, [constraint('Labelled', 'owner', home)]);
+  await cluster.kubectl(['delete', 'validatingwebhookconfigurations', '--all']);
+  const denials = async (gatekeeperMode: string) => {
+    const flags = { features: 'constraints,witness', podNamespace: 'beside', admitTimeout: '10s', gatekeeperMode };
+    const service = await instance.witness(flags);
+    await asAnn(['create', 'configmap', gatekeeperMode, '-n', home]).catch(() => {});
+    await service.stop();
+    return (await annsRequests())
+      .filter(({ object }) => object.name === gatekeeperMode)
+      .map(({ deniedBy }) => deniedBy);
+  };
+  expect(await denials('report')).toEqual([undefined]);
+  expect((await denials('enforce')).sort()).toEqual([['Labelled/owner'], undefined]);
 });
 
 const coverage = (subresources: string[], ...sources: (Narrowing & { confinedTo?: string[] })[]) => {
