@@ -4,7 +4,10 @@ import { named, preset, render, template, type Manifest } from './chart.ts';
 const RECORDER = preset('recorder');
 const BESIDE = preset('beside-gatekeeper');
 const inMode = (mode: string, values: object = {}) => ({ ...BESIDE, gatekeeper: { mode }, ...values });
-const withWitness = (values: { features?: object }) => ({ ...values, features: { ...values.features, witness: { enabled: true } } });
+const withWitness = (values: { features?: object }) => ({
+  ...values,
+  features: { ...values.features, witness: { enabled: true } },
+});
 const [recorder, report, enforce, replace] = await Promise.all([
   render(RECORDER),
   render(BESIDE),
@@ -57,7 +60,7 @@ test('one value adds the witness to a recorder, which may then also write its ce
   expect(namesOf(witnessing, 'CustomResourceDefinition')).toEqual([]);
   expect(argsOf(witnessing, 'Deployment', 'tidelog-admission')).toContain('--features=witness');
   expect(argsOf(witnessing, 'Deployment', 'tidelog-watcher')).toContain('--record=v1/Event:type=Warning');
-  expect(writesIn(witnessing).sort()).toEqual([
+  expect(writesIn(witnessing).map(String).sort()).toEqual([
     'ClusterRole: update validatingwebhookconfigurations tidelog-witness-tidelog',
     'Role: create secrets *',
     'Role: update secrets tidelog-admission-cert',

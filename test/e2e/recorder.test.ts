@@ -76,7 +76,7 @@ test('one value adds the witness, which names who deleted an object, and switchi
     await asAnn('delete', 'configmap', name);
     return said('why', `configmap/${name}`);
   };
-  await expect.poll(deleteAndAsk).toMatch(/witnessed.*\bann\b[^]*not authenticated/);
+  await expect.poll(deleteAndAsk).toMatch(/witnessed[^]*\bann\b[^]*not authenticated/);
 
   await kubectl('scale', 'deployment/tidelog-admission', '--replicas=0', '-n', NAMESPACE);
   await expect.poll(() => podsOf('admission')).toEqual([]);

@@ -132,10 +132,10 @@ test('a request that constraints deny is recorded once more with them, unless th
     await service.stop();
     return (await annsRequests())
       .filter(({ object }) => object.name === gatekeeperMode)
-      .map(({ deniedBy }) => deniedBy);
+      .map(({ deniedBy = [] }) => deniedBy.join());
   };
-  expect(await denials('report')).toEqual([undefined]);
-  expect((await denials('enforce')).sort()).toEqual([['Labelled/owner'], undefined]);
+  expect(await denials('report')).toEqual(['']);
+  expect((await denials('enforce')).sort()).toEqual(['', 'Labelled/owner']);
 });
 
 const coverage = (subresources: string[], ...sources: (Narrowing & { confinedTo?: string[] })[]) => {
