@@ -151,7 +151,7 @@ function printChain(
   printLinks(links, subject, out);
 }
 
-function printAsides({ subject, links, meant, failing = [], warnings = [] }: Explanation, out: Terminal): void {
+function printAsides({ subject, links, fight, meant, failing = [], warnings = [] }: Explanation, out: Terminal): void {
   if (meant) {
     out.line();
     out.line('That only reports or finishes something. The last change that someone meant:');
@@ -167,8 +167,8 @@ function printAsides({ subject, links, meant, failing = [], warnings = [] }: Exp
     out.line(styled('bold', conclusionOf({ subject, links: chain })));
   }
   const shown = [links, meant?.links ?? [], ...failing].flatMap(branchesOf).flat();
-  if (shown.some((link) => link.type === 'write' && isUnauthenticated(link)))
-    out.line(styled('yellow', NOT_AUTHENTICATED));
+  const names = [...shown.filter((link) => link.type === 'write'), ...(fight?.parties ?? [])];
+  if (names.some(isUnauthenticated)) out.line(styled('yellow', NOT_AUTHENTICATED));
   if (warnings.length > 0) out.line();
   for (const warning of warnings) out.line(...warningSpans(warning));
 }

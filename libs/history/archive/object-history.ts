@@ -5,7 +5,7 @@ import type { Archive, Extent } from './archive.ts';
 import { findObject, whyNoVersions, type TypedObject } from './object-names.ts';
 import { RunSearch } from './run-search.ts';
 import { describeBreak, isExact, refuseHiddenField, touchingField, Versions, type Version } from './versions.ts';
-import type { Mutation } from '../why/links.ts';
+import type { Mutation } from '../why/mutated-fields.ts';
 import { findMutations } from '../why/mutations.ts';
 import { findWriter, ownerAsWriter, type Writer } from '../why/writers.ts';
 
@@ -27,7 +27,15 @@ export interface ObjectHistory extends KindName {
 }
 
 export function changeOf(version: Version, extent: Extent): Change {
-  const { source: _source, managers: _managers, owners: _owners, facts: _facts, credit: _credit, changes, ...rest } = version;
+  const {
+    source: _source,
+    managers: _managers,
+    owners: _owners,
+    facts: _facts,
+    credit: _credit,
+    changes,
+    ...rest
+  } = version;
   const plain = changes.map(({ path, before, after }) => ({ path, before, after }));
   return { ...rest, changes: plain, note: describeBreak(version, extent) };
 }
@@ -54,7 +62,9 @@ export async function readHistory(
   const history: ObjectHistory = { ...object, versions: [] };
   for (const version of field ? touchingField(all) : all) {
     if (Date.parse(version.time) < sinceMs) continue;
-    const writer = canProve(version, field) ? (await findWriter(version, search, extent)).writer : ownerAsWriter(version);
+    const writer = canProve(version, field)
+      ? (await findWriter(version, search, extent)).writer
+      : ownerAsWriter(version);
     history.versions.push({ ...changeOf(version, extent), writer, mutations: mutations.get(version.sequence) });
   }
   return history;

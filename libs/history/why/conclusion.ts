@@ -8,9 +8,9 @@ import {
   runOf,
   type Explanation,
   type Link,
-  type Mutation,
   type WriteLink,
 } from './links.ts';
+import type { Mutation } from './mutated-fields.ts';
 import { nameOfWriter } from './names.ts';
 import { beginsDeletion } from './words.ts';
 

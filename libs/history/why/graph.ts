@@ -6,7 +6,8 @@ import { Versions } from '../archive/versions.ts';
 import { summaryOf, type RunSummary } from './writers.ts';
 import { conclusionOf, describeMutation } from './conclusion.ts';
 import { excerpts } from './excerpts.ts';
-import { controllerAndKey, runOf, type Explanation, type Link, type Mutation } from './links.ts';
+import { controllerAndKey, runOf, type Explanation, type Link } from './links.ts';
+import type { Mutation } from './mutated-fields.ts';
 import { Tracer } from './tracer.ts';
 import {
   CHANGE_WORDS,
@@ -225,6 +226,7 @@ export function graphOfChange(explanation: Explanation): Graph {
     verdict: conclusionOf(explanation),
     warnings: [
       ...(fight ? [`Fight: ${describeFight(fight)}.`] : []),
+      ...(fight?.parties.some(isUnauthenticated) ? [NOT_AUTHENTICATED] : []),
       ...loopsIn(links),
       ...notes,
       ...warnings.map(({ reason, message }) => `Warning ${reason}: ${message}`),

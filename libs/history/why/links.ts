@@ -4,6 +4,7 @@ import type { Verb } from '../../shared/records/results.ts';
 import type { Change } from '../archive/object-history.ts';
 import type { Warning } from '../archive/warnings.ts';
 import type { Relation } from './causes.ts';
+import type { Mutation } from './mutated-fields.ts';
 import type { RunSummary, Writer } from './writers.ts';
 
 /** The causes of a run that the chain does not follow. */
@@ -83,14 +84,6 @@ export interface Fight {
   parties: Party[];
   /** Empty if the object is created and deleted in turn. */
   fields: string[];
-}
-
-/** A field that one of our mutators set. If it is `unknown`, the requester may as well have sent that value. */
-export interface Mutation {
-  mutator: { kind: string; name: string; generation: number };
-  path: string;
-  certainty: 'inferred' | 'unknown';
-  evidence: string;
 }
 
 export interface Explanation extends KindName {

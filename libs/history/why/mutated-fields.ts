@@ -10,7 +10,14 @@ import { PendingLookups } from '../../policy/mutation/pending-lookups.ts';
 import { parseExact } from '../../shared/json/exact.ts';
 import { isSameJson, type Json, type JsonObject } from '../../shared/json/values.ts';
 import type { StoredObject } from '../../shared/kube/objects.ts';
-import type { Mutation } from './links.ts';
+
+/** A field that one of our mutators set. If it is `unknown`, the requester may as well have sent that value. */
+export interface Mutation {
+  mutator: { kind: string; name: string; generation: number };
+  path: string;
+  certainty: 'inferred' | 'unknown';
+  evidence: string;
+}
 
 /** A create or an update, as it was stored. */
 export interface StoredWrite {

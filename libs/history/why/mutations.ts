@@ -5,7 +5,7 @@ import { isProjected } from '../../shared/kube/projection.ts';
 import type { Source } from '../../shared/records/sources.ts';
 import type { Archive } from '../archive/archive.ts';
 import { isExact, type Version } from '../archive/versions.ts';
-import type { Mutation } from './links.ts';
+import type { Mutation } from './mutated-fields.ts';
 
 const MUTATORS_GROUP = 'mutations.gatekeeper.sh';
 

@@ -1,4 +1,4 @@
-import { controllerAndKey } from './links.ts';
+import { controllerAndKey, type Party } from './links.ts';
 import type { Writer } from './writers.ts';
 
 // The page bundles this module, so it must need nothing of Node.
@@ -14,6 +14,6 @@ export function nameOfWriter(writer: Writer): string {
   return writer.manager ? `${writer.user} (${writer.manager})` : writer.user;
 }
 
-export function isUnauthenticated(writer: Writer): boolean {
+export function isUnauthenticated(writer: Writer | Party): boolean {
   return writer.certainty === 'witnessed' && !writer.isAuthenticated;
 }

@@ -91,7 +91,7 @@ async function explainAll(archive: Archive, namespace: string) {
 /** Whether one chain ends at the person of the version's own step, at anyone else, or at nobody. */
 function judgeChain(answer: Explanation, links: Link[], steps: Step[]) {
   const last = links.at(-1);
-  const stepAt = (change: object) => steps.findLast(({ from }) => from < Number((change as any).resourceVersion));
+  const stepAt = (change: object) => steps.findLast(({ from }) => from < Number((change as Change).resourceVersion));
   const step = stepAt(answer.subject);
   if (last?.type !== 'write' || last.certainty === 'proven') return 'wrong';
   const isSameStep = stepAt(links.findLast(isChange) ?? answer.subject) === step;

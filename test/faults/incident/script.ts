@@ -17,8 +17,8 @@ const apps = (kind: string) => ({ apiVersion: 'apps/v1', kind });
 const batch = (kind: string) => ({ apiVersion: 'batch/v1', kind });
 
 interface Workload {
-  metadata: { generation: number };
-  spec: { replicas: number };
+  metadata: { name: string; generation: number; deletionTimestamp?: string };
+  spec: { replicas: number; restartPolicy?: string };
   status?: Record<string, unknown>;
 }
 
@@ -35,7 +35,7 @@ export async function playIncident(cluster: TestCluster, namespace: string) {
   const { client } = cluster;
   const steps: Step[] = [];
   const all = async (kind: { apiVersion: string; kind: string }) =>
-    (await client.list(kind, { namespace })).items as any[];
+    (await client.list(kind, { namespace })).items as unknown as Workload[];
   const pods = async (prefix: string) => (await all(Pod)).filter(({ metadata }) => metadata.name.startsWith(prefix));
   const as = (person: string, words: string, input?: object) =>
     cluster.kubectl([...words.split(' '), '-n', namespace, `--as=${person}`], input && JSON.stringify(input));

@@ -5,6 +5,7 @@ import { factsOf } from '../../../libs/history/archive/facts.ts';
 import { Causes } from '../../../libs/history/why/causes.ts';
 import { excerpts } from '../../../libs/history/why/excerpts.ts';
 import type { Observed } from '../../../libs/history/why/family.ts';
+import type { StoredObject } from '../../../libs/shared/kube/objects.ts';
 
 // Races and silences that real controllers cannot be made to show on demand. The incident test has the ordinary cases.
 
@@ -20,10 +21,12 @@ const KCM = { as: 'kube-controller-manager' };
 const OPERATOR = { as: 'manager' };
 const KUBECTL = { as: 'kubectl-edit' };
 
+type Stored = StoredObject & { spec: object; status?: object };
+
 /** Objects go by `Kind/name`. */
 class Story {
   readonly versions: Observed[] = [];
-  readonly #objects = new Map<string, any>();
+  readonly #objects = new Map<string, Stored | undefined>();
   #timeMs = 0;
 
   create(id: string, by: By, spec: object = {}, owner?: string) {
@@ -59,7 +62,7 @@ class Story {
     return this.account(version).causes.map(({ version: cause, relation }) => [relation, cause]);
   }
 
-  #write(id: string, { as, user, wait = 0.01 }: By, object: any) {
+  #write(id: string, { as, user, wait = 0.01 }: By, object: Stored | undefined) {
     const previous = this.#objects.get(id);
     const { kind, metadata } = object ?? previous;
     const changes = object ? changesAt(contentOf(previous), contentOf(object), []) : [];
