@@ -161,6 +161,9 @@ test('links and search take the names of the command line', async () => {
   await keysIn(page).toBe('shop/web');
   await page.goto(`${address}#/timeline?search=configmap/map-77`);
   await keysIn(page).toBe('team-27/map-77');
+  await put('default', 'plain');
+  await page.goto(`${address}#/object?kind=cm&key=plain`);
+  await textOf(page.locator('pre')).toContain('namespace: default');
   await page.goto(`${address}#/timeline?kind=Deploymint`);
   await textOf(page.getByRole('alert')).toContain('History has no kind called "Deploymint".');
 });

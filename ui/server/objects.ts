@@ -1,7 +1,7 @@
 import type { Archive } from '../../libs/history/archive/archive.ts';
 import type { Marks, RunMark } from '../../libs/history/timeline/marks.ts';
 import { readHistory, type Change } from '../../libs/history/archive/object-history.ts';
-import type { TypedObject } from '../../libs/history/archive/object-names.ts';
+import { keysOf, type TypedObject } from '../../libs/history/archive/object-names.ts';
 import { describeMutation } from '../../libs/history/why/conclusion.ts';
 import { isUnauthenticated, NOT_AUTHENTICATED } from '../../libs/history/why/names.ts';
 import { CHANGE_WORDS, remarkOn } from '../../libs/history/why/words.ts';
@@ -86,8 +86,10 @@ export async function readVersions(archive: Archive, address: ObjectAddress): Pr
 
 /** Null for a deletion. */
 export async function readVersion(archive: Archive, key: string, sequence: number): Promise<StoredObject | null> {
-  for await (const { event } of archive.events({ key, from: sequence, through: sequence })) {
-    return 'object' in event ? event.object : null;
+  for (const each of keysOf(splitKey(key))) {
+    for await (const { event } of archive.events({ key: each, from: sequence, through: sequence })) {
+      return 'object' in event ? event.object : null;
+    }
   }
   throw new UserError(`History no longer has a version of ${key} at position ${sequence}.`);
 }

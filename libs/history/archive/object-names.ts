@@ -25,7 +25,7 @@ export interface FoundObject extends KindName {
 }
 
 /** Without a cluster to ask for a kind's scope, both are tried. As in kubectl, a cluster-scoped kind ignores `-n`. */
-export function keysOf({ name, namespace = 'default' }: TypedObject): string[] {
+export function keysOf({ name, namespace = 'default' }: Omit<TypedObject, 'kind'>): string[] {
   return [keyOf({ namespace, name }), name];
 }
 
