@@ -75,6 +75,7 @@ const source = kind
     fieldSelector: z.string().optional(),
     metadataOnly: z.boolean().optional(),
     omit: names.optional(),
+    aliases: names.optional(),
   })
   .refine((given) => {
     try {

@@ -10,6 +10,8 @@ export interface Source extends KindName, Projection {
   /** In its normal form, so that equal selectors make one source. */
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
+  /** In state markers: the short names or irregular plural that people may type for the kind. No part of the id. */
+  readonly aliases?: readonly string[] | undefined;
 }
 
 export interface Narrowing extends Projection {

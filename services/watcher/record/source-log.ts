@@ -250,10 +250,12 @@ export class SourceLog {
   async mark(
     state: SourceState,
     details: Pick<StateMarker, 'cause' | 'resourceVersion' | 'namespaced' | 'namespaces' | 'deleting'> = {},
+    aliases: readonly string[] = this.#marker?.source.aliases ?? [],
   ): Promise<boolean> {
     const { cause, deleting } = this.#marker ?? {};
     if (state === this.state && details.cause === cause && isDeepStrictEqual(details.deleting, deleting)) return false;
-    this.#marker = { type: 'state', state, source: this.source, base: this.#marker?.base ?? 0, ...details };
+    const source = aliases.length > 0 ? { ...this.source, aliases } : this.source;
+    this.#marker = { type: 'state', state, source, base: this.#marker?.base ?? 0, ...details };
     this.#reached = details.resourceVersion;
     await this.#append(this.#marker);
     return true;
@@ -267,7 +269,8 @@ export class SourceLog {
   /** Voids all that was recorded, so that compaction may remove it without writing a tombstone for each object. */
   async stop(): Promise<void> {
     await this.#writer.flush(this.id, this.#signal);
-    await this.#append({ type: 'state', state: 'stopped', source: this.source, base: this.#writer.lastSequence });
+    const source = this.#marker?.source ?? this.source;
+    await this.#append({ type: 'state', state: 'stopped', source, base: this.#writer.lastSequence });
     await this.#writer.flush(this.id, this.#signal);
     this.#writer.quota.release(this.id);
   }

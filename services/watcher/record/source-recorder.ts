@@ -1,3 +1,4 @@
+import { aliasesOf } from '../../../libs/history/archive/kind-names.ts';
 import type { Discovery, Resource } from '../../../libs/shared/kube/discovery.ts';
 import { ApiUnreachableError, isForbidden } from '../../../libs/shared/kube/errors.ts';
 import { groupKindOf, isVersionAtLeast } from '../../../libs/shared/kube/objects.ts';
@@ -164,7 +165,8 @@ export class SourceRecorder {
       const watch = await (watches ?? { open: openWatch })
         .open(transport, collection, { from: { resourceVersion }, timeoutMs, signal })
         .catch(relistIfExpired);
-      if (await this.#log.mark('complete', { resourceVersion, namespaced: resource.namespaced, namespaces }))
+      const details = { resourceVersion, namespaced: resource.namespaced, namespaces };
+      if (await this.#log.mark('complete', details, aliasesOf(resource)))
         this.#logger.info({ objects: this.#log.size }, 'source is complete');
       await confirmations.noteReached(position, signal);
       try {

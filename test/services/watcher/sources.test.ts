@@ -208,13 +208,19 @@ describe.concurrent('a source', () => {
     await instance.ask(Widget);
     expect((await instance.reaches(Widget, 'absent')).cause).toBe('its CRD is not installed');
 
-    await client.create(crd);
+    await client.create({ ...crd, spec: { ...crd.spec, names: { ...crd.spec.names, shortNames: ['wd'] } } });
     await instance.reaches(Widget, 'complete');
     await client.create({ ...Widget, metadata: { name: 'one' } });
     await expect.poll(() => recordedNames(instance.log, Widget)).toEqual(['one']);
     await client.delete(crd);
     await instance.reaches(Widget, 'absent');
     expect(await recordedNames(instance.log, Widget)).toEqual([]);
+
+    // The log keeps the short name, which the cluster no longer has.
+    const bundle = joinPath(cluster.supervisor.directory, 'widgets.tidelog.gz');
+    await instance.cli('export', '-f', bundle);
+    expect((await instance.cli('history', 'wd/one', '-f', bundle)).stdout).toContain('deleted');
+    expect(await instance.cli('forget', 'wd/one')).toMatchObject({ code: 0 });
   });
 
   test('that is wrongly named fails with the reason, and is never taken for empty', async (context) => {

@@ -1,4 +1,4 @@
-import { namesKind } from '../../../../libs/history/archive/kind-names.ts';
+import { namesKind, withoutAlias } from '../../../../libs/history/archive/kind-names.ts';
 import {
   groupKindOf,
   keyOf,
@@ -9,6 +9,7 @@ import {
 import type { LogConnection } from '../../../../libs/shared/nats/connection.ts';
 import {
   decodeEvent,
+  latestStateMarkers,
   objectSubject,
   stateMarkerFilter,
   type ObjectEvent,
@@ -144,7 +145,8 @@ class Search {
   async #findSources(): Promise<void> {
     for await (const message of this.#messages('events', stateMarkerFilter(this.#log.names))) {
       const { source, base } = decodeEvent<StateMarker>(message);
-      if (!namesKind(this.#request.kind, source)) continue;
+      // Runs name kinds without aliases, and the versions of an object must not go without its runs.
+      if (!namesKind(this.#request.kind, { ...source, aliases: [] })) continue;
       const known = this.#sources.get(sourceId(source)) ?? { kind: source, stops: [] };
       this.#sources.set(sourceId(source), known);
       if (base > (known.stops.at(-1)?.base ?? 0)) known.stops.push({ base, sequence: message.sequence });
@@ -215,6 +217,11 @@ class Search {
 }
 
 /** The object is looked for in the runs too, since a controller may write a kind that is not recorded. */
-export function findPast(log: LogConnection, request: ForgetObjectRequest, signal: AbortSignal): Promise<Findings> {
-  return new Search(log, request, signal).run();
+export async function findPast(
+  log: LogConnection,
+  request: ForgetObjectRequest,
+  signal: AbortSignal,
+): Promise<Findings> {
+  const sources = (await latestStateMarkers(log, signal)).map(({ source }) => source);
+  return new Search(log, { ...request, kind: withoutAlias(request.kind, sources) }, signal).run();
 }
