@@ -1,19 +1,25 @@
-import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import type { Browser, Page } from 'playwright-core';
 import { startNats } from '../sandbox/nats.ts';
-import { CLI_PATH } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
 import { launchChromium, startUi } from '../scripts/browser.ts';
+import { readOptions } from './support/options.ts';
+import { writeClusterHistory } from './support/recorded-cluster.ts';
 import { notes, printFigures, rounded, type Figure } from './support/report.ts';
 import { quantile } from './support/rig.ts';
 import { writeSyntheticHistory } from './support/synthetic-history.ts';
+import { timed } from './support/timed-command.ts';
 
-const EVENTS = 100_000;
-const OBJECTS = 5000;
+const { parts, counts } = readOptions('ui', {
+  parts: ['timeline', 'changes'],
+  counts: {
+    versions: { usual: 100_000, least: 1000, most: 500_000, help: 'how many versions history has' },
+    rounds: { usual: 5, least: 1, most: 50, help: 'how often the server is started' },
+  },
+});
 const SMALLER = 10;
-const ROUNDS = 5;
+const EVENTS = counts.versions - (counts.versions % 200);
+const OBJECTS = EVENTS / 20;
 const PATIENCE_MS = 180_000;
 const totalsOf = (events: number): string =>
   `${events.toLocaleString('en')} versions, ${events.toLocaleString('en')} runs`;
@@ -70,7 +76,7 @@ function median(what: string, visits: Visit[], field: keyof Visit, atMost?: numb
 async function measure(supervisor: Supervisor, browser: Browser, origin: string, args: string[]): Promise<Figure[]> {
   const cold: Visit[] = [];
   const warm: Visit[] = [];
-  for (let round = 0; round < ROUNDS; round++) {
+  for (let round = 0; round < counts.rounds; round++) {
     const { address, process: server } = await startUi(supervisor, args);
     cold.push(await visit(browser, address, EVENTS));
     warm.push(await visit(browser, address, EVENTS));
@@ -83,15 +89,46 @@ async function measure(supervisor: Supervisor, browser: Browser, origin: string,
   ];
 }
 
-const supervisor = await Supervisor.create();
-const browser = await launchChromium();
-try {
+/** From the start of `tidelog ui`, until a recorder's page shows its changes. */
+async function measureOpening(
+  supervisor: Supervisor,
+  browser: Browser,
+  origin: string,
+  args: string[],
+): Promise<Figure> {
+  const samples: number[] = [];
+  for (let round = 0; round < counts.rounds; round++) {
+    const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
+    const began = performance.now();
+    const { address, process: server } = await startUi(supervisor, args);
+    await page.goto(address, { waitUntil: 'commit' });
+    await shown(page, '.changes li', 'witnessed');
+    samples.push((performance.now() - began) / 1000);
+    await page.close();
+    await server.stop();
+  }
+  const what = `${origin}: a recorder's changes, from the start of the server`;
+  return { what, value: quantile(samples, 0.5), unit: ' s', atMost: 2, detail: samples.map(rounded).join(', ') };
+}
+
+async function measureChanges(supervisor: Supervisor, browser: Browser): Promise<Figure[]> {
+  const { url } = await startNats(supervisor);
+  notes.line((await writeClusterHistory(url, EVENTS)).text);
+  const bundle = join(supervisor.directory, 'recorder.tidelog');
+  await timed(['export', '-f', bundle], url);
+  return [
+    await measureOpening(supervisor, browser, 'Live', ['--nats-url', url]),
+    await measureOpening(supervisor, browser, 'A bundle', ['-f', bundle]),
+  ];
+}
+
+async function measureTimeline(supervisor: Supervisor, browser: Browser): Promise<Figure[]> {
   const [small, large] = [await startNats(supervisor), await startNats(supervisor)];
   notes.line(`Writing ${EVENTS} events and as many runs`);
   await writeSyntheticHistory(small.url, { objects: OBJECTS / SMALLER, events: EVENTS / SMALLER });
   await writeSyntheticHistory(large.url, { objects: OBJECTS, events: EVENTS });
   const bundle = join(supervisor.directory, 'ui.tidelog');
-  await promisify(execFile)(process.execPath, [CLI_PATH, 'export', '-f', bundle, '--nats-url', large.url]);
+  await timed(['export', '-f', bundle], large.url);
 
   const weigh = async (natsUrl: string, events: number): Promise<Visit> => {
     const { address, process: server } = await startUi(supervisor, ['--nats-url', natsUrl]);
@@ -105,12 +142,21 @@ try {
     atMost: 1.5,
     detail: `${rounded(few[field])} and ${rounded(many[field])} ${unit}`,
   });
-  printFigures([
+  return [
     ...(await measure(supervisor, browser, 'Live', ['--nats-url', large.url])),
     ...(await measure(supervisor, browser, 'A bundle', ['-f', bundle])),
     growth('Rows in the page', 'rows', 'rows'),
     growth("The page's heap", 'heapMiB', 'MiB'),
-  ]);
+  ];
+}
+
+const supervisor = await Supervisor.create();
+const browser = await launchChromium();
+try {
+  const figures: Figure[] = [];
+  for (const part of parts)
+    figures.push(...(await (part === 'changes' ? measureChanges : measureTimeline)(supervisor, browser)));
+  printFigures(figures);
 } finally {
   await browser.close();
   await supervisor.stop();
