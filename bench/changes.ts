@@ -36,12 +36,14 @@ const HISTORIES = {
   },
 };
 
-async function measure(what: string, natsUrl: string, flags: string[], expected?: number): Promise<Figure> {
+/** With `total`, the limit is lifted, so that every version is judged. */
+async function measure(what: string, natsUrl: string, flags: string[], total?: number): Promise<Figure> {
+  const command = ['changes', '--since', '1h', '-o', 'json', ...flags, ...(total ? ['--limit', String(total)] : [])];
   const samples: number[] = [];
   for (let round = 0; round < counts.rounds; round++) {
-    const { seconds, stdout } = await timed(['changes', '--since', '1h', '-o', 'json', ...flags], natsUrl);
+    const { seconds, stdout } = await timed(command, natsUrl);
     const found = (JSON.parse(stdout) as ChangeList).totals.changes;
-    if (found === 0 || found !== (expected ?? found)) throw new Error(`${what}: ${found} changes, not ${expected}`);
+    if (found === 0 || found !== (total ?? found)) throw new Error(`${what}: it found ${found} changes`);
     samples.push(seconds);
   }
   return { what, value: quantile(samples, 0.5), unit: ' s', atMost: 2, detail: samples.map(rounded).join(', ') };
@@ -56,9 +58,10 @@ try {
     const bundle = join(supervisor.directory, `${part}.tidelog`);
     await timed(['export', '-f', bundle], url);
     figures.push(
-      await measure(`changes, ${part}, live: all namespaces`, url, [], expected),
+      await measure(`changes, ${part}, live: all namespaces`, url, []),
       await measure(`changes, ${part}, live: one namespace`, url, ['-n', 'team-0']),
-      await measure(`changes, ${part}, from a bundle: all namespaces`, url, ['-f', bundle], expected),
+      await measure(`changes, ${part}, from a bundle: all namespaces`, url, ['-f', bundle]),
+      await measure(`changes, ${part}, live: all ${expected} changes, without a limit`, url, [], expected),
     );
   }
   printFigures(figures);

@@ -14,6 +14,7 @@ const BENCHMARKS = [
   'overload',
   'audit',
   'proxy',
+  'witness',
   'changes',
   'why',
   'replay',

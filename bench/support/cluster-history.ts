@@ -44,10 +44,16 @@ export class PlayedCluster {
   install(namespace: string, name: string): void {
     const labels = { app: name };
     const template = { metadata: { labels }, spec: podSpec(`${name}:1`) };
-    const spec = { replicas: REPLICAS, selector: { matchLabels: labels }, template };
+    const spec = {
+      replicas: REPLICAS,
+      selector: { matchLabels: labels },
+      template,
+      strategy: { type: 'RollingUpdate' },
+    };
     const deployment = this.#create(KINDS.Deployment, namespace, name, PIPELINE, { spec, status: {} });
     const replicaSet = this.#replicaSetOf(deployment, REPLICAS);
     const pods = Array.from({ length: REPLICAS }, () => this.#startPod(replicaSet, 'replicaset'));
+    this.#report(deployment, REPLICAS, REPLICAS);
     const data = { mode: 'mode-0', text: 'a line of the settings\n'.repeat(20) };
     const settings = this.#create(KINDS.ConfigMap, namespace, `${name}-settings`, PIPELINE, { data });
     const schedule = { spec: { schedule: '* * * * *', jobTemplate: { spec: { template } } }, status: {} };
@@ -66,8 +72,7 @@ export class PlayedCluster {
       const started = this.#startPod(fresh, 'replicaset');
       this.#scale(old, REPLICAS - at - 1);
       this.#stopPod(pod, controller('replicaset'));
-      for (const each of [fresh, old, deployment])
-        this.#setStatus(each, controller('deployment'), { readyReplicas: at });
+      for (const each of [fresh, old, deployment]) this.#report(each, at + 1, REPLICAS);
       return started;
     });
   }
@@ -100,8 +105,7 @@ export class PlayedCluster {
     const { pods, replicaSet, deployment } = this.#app(index);
     for (const isReady of [false, true]) {
       for (const pod of pods) this.#setStatus(pod, KUBELET, podStatus(isReady, index, now()));
-      for (const each of [replicaSet, deployment])
-        this.#setStatus(each, controller('replicaset'), { readyReplicas: isReady ? REPLICAS : 0 });
+      for (const each of [replicaSet, deployment]) this.#report(each, REPLICAS, isReady ? REPLICAS : 0);
     }
     const { namespace = '', name, uid } = (pods[0] as ClusterObject).metadata;
     this.#create(KINDS.Event, namespace, `${name}.${this.#version}`, KUBELET, {
@@ -119,9 +123,15 @@ export class PlayedCluster {
 
   #replicaSetOf(deployment: ClusterObject, replicas: number): ClusterObject {
     const { namespace = '', name } = deployment.metadata;
-    const contents = { spec: { ...deployment.spec, replicas }, status: { replicas: 0 } };
+    const { selector, template } = deployment.spec ?? {};
+    const contents = { spec: { replicas, selector, template }, status: { replicas: 0 } };
     const by = controller('deployment');
     return this.#create(KINDS.ReplicaSet, namespace, `${name}-${this.#version}`, by, contents, deployment);
+  }
+
+  #report(owner: ClusterObject, updatedReplicas: number, readyReplicas: number): void {
+    const status = { replicas: owner.spec?.replicas, updatedReplicas, readyReplicas };
+    this.#setStatus(owner, controller(owner.kind.toLowerCase()), status);
   }
 
   #scale(replicaSet: ClusterObject, replicas: number): void {

@@ -54,7 +54,7 @@ export async function openRecorder(natsUrl: string): Promise<LogConnection> {
 
 export interface Mix {
   versions: number;
-  /** How many changes `tidelog changes` should find at least, once it has folded those that are alike. */
+  /** How many changes `tidelog changes` should find. */
   meant: number;
   /** A sentence on what the history holds. */
   text: string;

@@ -16,9 +16,9 @@ afterAll(() => log.close());
 const cluster = new PlayedCluster();
 for (let at = 0; at < 20; at++) cluster.install(at === 0 ? 'shop' : 'other', at === 0 ? 'web' : `app-${at}`);
 cluster.rollOut(0);
+cluster.deletePod(0);
 cluster.flap(0);
 for (let at = 0; at < 5; at++) cluster.runJob(0);
-cluster.deletePod(0);
 await record(log, cluster);
 const { address } = await startUi(supervisor, ['--nats-url', nats.url]);
 const open = await useBrowser();
@@ -33,7 +33,6 @@ test("a recorder's page opens on the latest changes, with who made each and what
   );
   await textOf(section(page, 'What controllers did by themselves')).toContain('5 Jobs created, 5 deleted; 5 Pods');
   await textOf(page.locator('.note')).toMatch(/No watcher is active[^]*not authenticated/);
-  await page.screenshot({ path: '/tmp/changes-shot.png' });
   await expectAccessible(page);
 
   expect(await entries.count()).toBe(50);
@@ -52,7 +51,6 @@ test('filters are kept in the address, and a new change comes by itself', async 
   expect(new URL(page.url()).hash).toBe('#/changes?namespace=shop&user=on-call&since=15m');
   const objects = section(page, MEANT).locator('a > strong');
   await textOf(objects).toMatch(/^Pod shop\/web-\S+$/);
-  await page.screenshot({ path: '/tmp/changes-narrow.png' });
   await expectAccessible(page);
 
   cluster.editSettings(0);

@@ -55,7 +55,7 @@ function warningLines(groups: WarningGroup[]): Span[][] {
 function entryLines(entry: Entry, flags: string[]): Span[][] {
   const { time, change, writer, consequences, warnings } = entry;
   const details: Span[][] = [
-    ...(change === 'modified' ? fieldLines(entry, MAX_FIELDS) : []),
+    ...(change === 'modified' && (entry.changes.length > 0 || !entry.note) ? fieldLines(entry, MAX_FIELDS) : []),
     ...remarksOn(entry, secondOf).map((remark) => [styled('dim', remark)]),
     ...consequences.map((tally, at) => [styled('dim', at === 0 ? 'led to ' : '   and '), describeTally(tally)]),
     ...warningLines(warnings),

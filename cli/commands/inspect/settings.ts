@@ -57,7 +57,7 @@ export const changesSettings = {
   until,
   kind: { value: 'kind', env: false, help: 'only changes to this kind, or that led to some', parse: text },
   user: { value: 'name', env: false, help: 'only users and field managers with this in their name', parse: text },
-  limit,
+  limit: { ...limit, default: '50' },
   ...outputSettings,
   ...archiveSettings,
 } satisfies SettingTable;

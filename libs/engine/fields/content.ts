@@ -13,16 +13,23 @@ const IGNORED_METADATA = [
   PARTIAL_FIELD,
 ];
 
+const IGNORED_FIELDS = ['apiVersion', 'kind', 'metadata', PARTIAL_FIELD];
+
+function without(object: object, names: string[]): Record<string, unknown> {
+  const kept: Record<string, unknown> = {};
+  for (const name of Object.keys(object)) {
+    const value: unknown = object[name as never];
+    // An assignment to `__proto__` would set the prototype.
+    if (name === '__proto__') Object.defineProperty(kept, name, { value, enumerable: true });
+    else if (!names.includes(name)) kept[name] = value;
+  }
+  return kept;
+}
+
 /** The part of an object that is worth comparing between two versions. */
 export function contentOf(object: StoredObject | undefined): object {
   if (!object) return { metadata: {} };
-  const {
-    apiVersion: _apiVersion,
-    kind: _kind,
-    [PARTIAL_FIELD]: _lacks,
-    metadata,
-    ...rest
-  } = object as StoredObject & { [PARTIAL_FIELD]?: unknown };
-  const kept = Object.entries(metadata).filter(([name]) => !IGNORED_METADATA.includes(name));
-  return { ...rest, metadata: Object.fromEntries(kept) };
+  const content = without(object, IGNORED_FIELDS);
+  content.metadata = without(object.metadata, IGNORED_METADATA);
+  return content;
 }

@@ -31,6 +31,7 @@ function managersOf(entries: ManagedFields[]): Manager[] {
 }
 
 function hasGained(old: Owned | undefined, fresh: Owned | undefined): boolean {
+  if (old === fresh && old) return false;
   return !old || Object.entries(fresh ?? {}).some(([part, below]) => part !== '.' && hasGained(old[part], below));
 }
 

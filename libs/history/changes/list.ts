@@ -65,6 +65,8 @@ export interface ChangeList {
   /** The part of the range that history has. */
   since: string;
   until: string;
+  /** `since` is later than was asked for, because the time from there on has more changes than the limit. */
+  isCut: boolean;
   /** Why changes may be missing, or names may be wrong. */
   notes: string[];
   /** The latest, oldest first. */
@@ -73,6 +75,6 @@ export interface ChangeList {
   automatic: Activity[];
   /** About objects that nothing above touched. The latest, oldest first. */
   warnings: WarningGroup[];
-  /** How many there are of each, beyond the limit too. */
+  /** How many there are of each from `since` on, beyond the limit too. */
   totals: { changes: number; automatic: number; warnings: number };
 }

@@ -1,4 +1,4 @@
-import { groupKindOf, splitKey } from '../../shared/kube/objects.ts';
+import { groupKindOf } from '../../shared/kube/objects.ts';
 import type { LogConnection } from '../../shared/nats/connection.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
@@ -6,22 +6,15 @@ import type { Archive, Extent } from '../archive/archive.ts';
 import { namesKind, withoutAlias } from '../archive/kind-names.ts';
 import { changeOf } from '../archive/object-history.ts';
 import { formatTime } from '../archive/points.ts';
-import { mayBeOurs } from '../why/writers.ts';
 import { caveatOf } from '../witness/credit.ts';
+import { analyseLatest, isIn, writersOf, type Analysis, type Filters } from './analysis.ts';
 import type { Activity, ChangeList, Entry } from './list.ts';
 import { notesOnExtent, notesOnNames, notesOnSources, notesOnWatcher, type Asked } from './notes.ts';
-import { Origins } from './origins.ts';
-import { RunWrites } from './run-writes.ts';
-import { scanVersions } from './scan.ts';
 import { actOf, groupWarnings, placeOf, talliesOf } from './tallies.ts';
-import { lastRootOf, Threads, type Thread } from './threads.ts';
+import { lastRootOf, type Thread } from './threads.ts';
 import type { Scanned } from './track.ts';
 
-export interface ChangesQuery extends Asked {
-  /** As typed for kubectl. Only changes to that kind, or that led to some. */
-  kind?: string | undefined;
-  /** Only writers whose user name or field manager has this text in it. */
-  user?: string | undefined;
+export interface ChangesQuery extends Asked, Filters {
   /** How many changes to give. The other lists get a tenth of that. */
   limit: number;
 }
@@ -30,14 +23,6 @@ export interface ChangesQuery extends Asked {
 const LEAD_IN_MS = 600_000;
 const MIN_OTHERS = 5;
 const LAST_APPLIED = 'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]';
-
-function isIn(namespace: string | undefined, { kind, key }: { kind: string; key: string }): boolean {
-  return namespace === undefined || namespace === (kind === 'Namespace' ? key : splitKey(key).namespace);
-}
-
-function writersOf({ user, managers }: Scanned): string[] {
-  return [...(user ? [user] : []), ...managers.map(({ name }) => name)];
-}
 
 function refuseUnanswerable({ sources }: Extent, { sinceMs = 0, untilMs = Infinity, kind }: ChangesQuery): void {
   if (sinceMs > Math.min(untilMs, Date.now() + LEAD_IN_MS))
@@ -48,13 +33,6 @@ function refuseUnanswerable({ sources }: Extent, { sinceMs = 0, untilMs = Infini
   throw new UserError(`The kind "${kind}" is not recorded. History has ${recorded}.`);
 }
 
-function passes({ roots, consequences }: Thread, kind: string | undefined, user: string | undefined): boolean {
-  const hasKind = (each: Scanned): boolean => kind === undefined || namesKind(kind, each);
-  const hasUser = (each: Scanned): boolean =>
-    user === undefined || writersOf(each).some((name) => name.toLowerCase().includes(user.toLowerCase()));
-  return roots.some(hasUser) && (roots.some(hasKind) || consequences.some(hasKind));
-}
-
 /** Metadata comes last, as it is seldom what was meant. What `kubectl apply` notes there only repeats the rest. */
 function tellingFields(changes: Entry['changes']): Entry['changes'] {
   const isMetadata = ({ path }: { path: string }): number => Number(path.startsWith('metadata.'));
@@ -62,15 +40,7 @@ function tellingFields(changes: Entry['changes']): Entry['changes'] {
   return (telling.length > 0 ? telling : changes).toSorted((a, b) => isMetadata(a) - isMetadata(b));
 }
 
-interface Context {
-  extent: Extent;
-  origins: Origins;
-  threads: Threads;
-  /** The sequence at which the range begins. */
-  after: number;
-}
-
-function entryOf(thread: Thread, { extent, origins, threads, after }: Context): Entry {
+function entryOf(thread: Thread, { origins, threads, after }: Analysis, extent: Extent): Entry {
   const { roots, consequences, warnings } = thread;
   const root = lastRootOf(thread);
   const { apiVersion, kind, key, uid, sequence, time, changes, note } = changeOf(root, extent);
@@ -99,7 +69,7 @@ function entryOf(thread: Thread, { extent, origins, threads, after }: Context): 
   };
 }
 
-function activityOf(thread: Thread, { origins, threads, after }: Context): Activity {
+function activityOf(thread: Thread, { origins, threads, after }: Analysis): Activity {
   const latest = lastRootOf(thread);
   const head = threads.headOf(latest);
   const all = [...thread.roots.filter(({ sequence }) => sequence > after), ...thread.consequences];
@@ -138,33 +108,32 @@ export async function readChanges(archive: Archive, query: ChangesQuery, log?: L
   ]);
   const lastMs = Math.min(untilMs ?? Infinity, log ? Date.now() : millisecondsOf(end.time));
 
-  const scan = await scanVersions(archive, { after: leadIn, through, sinceMs: sinceMs - LEAD_IN_MS, namespace });
-  const ours = scan.versions.filter(
-    (each) => each.sequence > leadIn && each.facts.role !== 'status' && mayBeOurs(each),
-  );
-  const runs = ours[0] ? await RunWrites.read(archive, ours[0].timeMs, ours.at(-1)?.timeMs ?? 0) : new RunWrites();
-  const origins = new Origins(scan, extent, leadIn, runs);
-  const threads = new Threads(scan.versions, origins, (each) => each.sequence > after && isIn(namespace, each));
+  const filters = { namespace, user, kind: kind && withoutAlias(kind, Object.values(extent.sources)) };
+  const analysis = await analyseLatest(archive, { leadIn, after, through }, filters, limit);
+  const { scan, threads, meant, automatic } = analysis;
+  const cutMs =
+    analysis.after > after ? scan.versions.find((each) => each.sequence > analysis.after)?.timeMs : undefined;
+  const fromMs = cutMs ?? sinceMs;
 
   const otherLimit = Math.max(MIN_OTHERS, Math.ceil(limit / 10));
-  const typedKind = kind && withoutAlias(kind, Object.values(extent.sources));
-  const wanted = threads.all.filter((thread) => passes(thread, typedKind, user));
-  const [meant = [], automatic = []] = [false, true].map((is) => wanted.filter((each) => each.isAutomatic === is));
   const [shown, shownAutomatic] = [meant.slice(-limit), automatic.slice(-otherLimit)];
-  const warnings = scan.warnings.filter(({ time, object }) => Date.parse(time) >= sinceMs && isIn(namespace, object));
+  const warnings = scan.warnings.filter(({ time, object }) => Date.parse(time) >= fromMs && isIn(namespace, object));
   const loose = threads.attach(warnings, [...shown, ...shownAutomatic]);
   const others = groupWarnings(kind === undefined && user === undefined ? loose : [], (warning) =>
     JSON.stringify(threads.headOfWarning(warning)),
   );
 
-  const context: Context = { extent, origins, threads, after };
-  const changes = shown.map((thread) => entryOf(thread, context));
+  const changes = shown.map((thread) => entryOf(thread, analysis, extent));
   const isUnheardOf = namespace !== undefined && !scan.hasNamespace && !extent.namespaces;
   return {
     namespace,
-    since: formatTime(Math.min(Math.max(sinceMs, firstMs), lastMs)),
+    since: formatTime(Math.min(Math.max(fromMs, firstMs), lastMs)),
     until: formatTime(lastMs),
+    isCut: cutMs !== undefined,
     notes: [
+      ...(cutMs === undefined
+        ? []
+        : [`The limit was reached, so what came before ${formatTime(cutMs)} was not looked at.`]),
       ...notesOnExtent(extent, query, after, log !== undefined),
       ...watcherNotes,
       ...notesOnSources(extent, scan.recording, query),
@@ -172,7 +141,7 @@ export async function readChanges(archive: Archive, query: ChangesQuery, log?: L
       ...notesOnNames(changes, [...shown, ...shownAutomatic].map(lastRootOf), scan.witness),
     ],
     changes,
-    automatic: shownAutomatic.map((thread) => activityOf(thread, context)),
+    automatic: shownAutomatic.map((thread) => activityOf(thread, analysis)),
     warnings: others.slice(-otherLimit),
     totals: { changes: meant.length, automatic: automatic.length, warnings: others.length },
   };

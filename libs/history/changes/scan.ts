@@ -11,11 +11,11 @@ import { Recording } from './recording.ts';
 import { Track, type Creditable, type Scanned } from './track.ts';
 
 export interface ScanRange {
-  /** Versions after the first sequence are read, up to the second. */
+  /** The first message that is read. Counting an owner's dependents needs all of the log. */
+  from: number;
+  /** Up to this sequence, only the last version of each object is kept. */
   after: number;
   through: number;
-  /** No version after the first sequence is older. */
-  sinceMs: number;
   /** Only this one, and cluster-scoped objects. */
   namespace: string | undefined;
 }
@@ -32,6 +32,7 @@ export interface Scan {
 
 /** One source, or two with opposite selectors, which together have every object once. */
 interface Selection {
+  /** Of two, one that leaves fields out, if either does. */
   source: Source;
   isWhole: boolean;
   /** Higher if it records more. */
@@ -50,13 +51,11 @@ function selectionsIn({ sources }: Extent): Map<string, Selection> {
   const selections = new Map<string, Selection>();
   for (const [id, source] of Object.entries(sources)) {
     if (isEventKind(source) || BOOKKEEPING_GROUPS.includes(groupOf(source.apiVersion))) continue;
-    const [opposite] =
-      Object.entries(sources).find(
-        ([, other]) => areOpposites(source, other) && isProjected(source) === isProjected(other),
-      ) ?? [];
+    const [otherId = '', opposite] = Object.entries(sources).find(([, other]) => areOpposites(source, other)) ?? [];
     const isWhole = opposite !== undefined || !isSelective(source);
-    const rank = 2 * Number(!isProjected(source)) + Number(isWhole);
-    selections.set(id, selections.get(opposite ?? '') ?? { source, isWhole, rank, tracks: new Map() });
+    const lesser = opposite && isProjected(opposite) ? opposite : source;
+    const rank = 2 * Number(!isProjected(lesser)) + Number(isWhole);
+    selections.set(id, selections.get(otherId) ?? { source: lesser, isWhole, rank, tracks: new Map() });
   }
   return selections;
 }
@@ -175,27 +174,29 @@ class Scanner {
   }
 }
 
-/** Reads the log once, from its start: counting an owner's dependents needs those that did not change too. */
+/** Reads the versions of a range in one pass, and credits each to its user. */
 export async function scanVersions(archive: Archive, range: ScanRange): Promise<Scan> {
-  const { through, namespace, sinceMs } = range;
+  const { from, through, namespace } = range;
   const scanner = new Scanner(archive.extent, range);
+  const witness = (await archive.requestCoverage?.())?.state ?? 'off';
+  /** By the namespace that they are narrowed to. */
+  const streams = new Map<string | undefined, CreditStream>();
   const namespaces = namespace === undefined ? undefined : [namespace, ''];
-  const streams = await Promise.all(
-    (namespaces ?? [undefined]).map((each) => CreditStream.open(archive, { sinceMs, namespace: each })),
-  );
-  const [namespaced, clusterScoped = namespaced] = streams;
   try {
-    for await (const page of archive.unparsed({ from: 1, through, namespaces })) {
+    for await (const page of archive.unparsed({ from, through, namespaces })) {
       for (const message of page) scanner.read(message);
-      for (const write of scanner.uncredited.splice(0)) {
-        const stream = write.key.includes('/') ? namespaced : clusterScoped;
-        if (!stream || stream.coverage.state === 'off') continue;
+      const writes = scanner.uncredited.splice(0);
+      for (const write of witness === 'off' ? [] : writes) {
+        const scope = namespace && (write.key.includes('/') ? namespace : '');
+        const query = { sinceMs: write.timeMs, namespace: scope };
+        const stream = streams.get(scope) ?? (await CreditStream.open(archive, query));
+        streams.set(scope, stream);
         const credit = (write.version.credit = await stream.of(write));
         if (credit.type === 'witnessed') write.version.user = credit.user.username;
       }
     }
   } finally {
-    await Promise.all(streams.map((stream) => stream.close()));
+    await Promise.all([...streams.values()].map((stream) => stream.close()));
   }
-  return { ...scanner.finish(), witness: namespaced?.coverage.state ?? 'off' };
+  return { ...scanner.finish(), witness };
 }

@@ -2,6 +2,7 @@ import { contentOf } from '../../engine/fields/content.ts';
 import { changesAt } from '../../engine/fields/field-path.ts';
 import { latestWriters, ownersOf, writersBetween } from '../../engine/fields/managers.ts';
 import type { ManagedFields, StoredObject } from '../../shared/kube/objects.ts';
+import { isProjected } from '../../shared/kube/projection.ts';
 import type { ObjectEvent, Tombstone } from '../../shared/records/events.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import type { Source } from '../../shared/records/sources.ts';
@@ -49,6 +50,7 @@ export class Track {
   readonly #isWhole: boolean;
   /** The last message before the scan's range, until it is needed. */
   #base: UnparsedEvent | undefined;
+  #room: Buffer | undefined;
   #object: StoredObject | undefined;
   /** The last message that was parsed, if it has the form in which status writes can be told. */
   #known: { json: Buffer; outline: Outline } | undefined;
@@ -64,15 +66,22 @@ export class Track {
   setBase(message: UnparsedEvent): void {
     const hasCrossed = this.#base !== undefined && this.#base.source !== message.source;
     if (hasCrossed && message.parse(message.json).type === 'deleted') return;
-    this.#base = { ...message, json: Buffer.from(message.json) };
+    const { source, key, sequence, time, json, parse } = message;
+    // Most bases are soon replaced, so each is copied over the one before.
+    if (!this.#room || this.#room.length < json.length)
+      this.#room = Buffer.allocUnsafe(json.length + (json.length >> 1));
+    this.#room.set(json);
+    this.#base = { source, key, sequence, time, json: this.#room.subarray(0, json.length), parse };
   }
 
   /** Makes the last message before the range the first version, unless it is a tombstone. */
   loadBase(): void {
     const base = this.#base;
+    if (!base) return;
     this.#base = undefined;
-    const event = base?.parse(base.json);
-    if (base && event && 'object' in event) this.#addObject(base, event, 'horizon');
+    this.#room = undefined;
+    const event = base.parse(base.json);
+    if ('object' in event) this.#addObject(base, event, 'horizon');
   }
 
   /** Undefined for a message that was passed over. */
@@ -123,7 +132,9 @@ export class Track {
     const change = previous ? 'modified' : missingBefore || !this.#isWhole ? 'found' : 'created';
 
     const version = this.#begin(message, change, { uid, resourceVersion }, missingBefore, object);
-    const changes = previous ? changesAt(contentOf(previous), contentOf(object), NONE) : NONE;
+    // Opposite selections may keep different fields, but each has the labels.
+    const within = hasCrossed && isProjected(this.#source) ? ['metadata', 'labels'] : NONE;
+    const changes = previous ? changesAt(contentOf(previous), contentOf(object), within) : NONE;
     version.changes = changes;
     version.managers = previous ? writersBetween(previous, object, changes) : latestWriters(object);
     if (previous && version.managers.length === 0)

@@ -8,6 +8,7 @@ import type { ChangeList } from '../../../libs/history/changes/list.ts';
 import { readChanges, type ChangesQuery } from '../../../libs/history/changes/read-changes.ts';
 import { scanVersions } from '../../../libs/history/changes/scan.ts';
 import { describeActivity, describeTally, describeWarnings } from '../../../libs/history/changes/words.ts';
+import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
 import { sourceId } from '../../../libs/shared/records/sources.ts';
 import { ESCAPE, expectOneLine } from '../../cli/helpers.ts';
@@ -98,7 +99,11 @@ describe.sequential('an incident with the real controller manager', () => {
       client.create({
         ...Event,
         metadata: { namespace: 'shop', name },
-        ...{ involvedObject, type, reason: 'BackOff', message: `no image${ESCAPE}[2J`, count: 2 },
+        involvedObject,
+        type,
+        reason: 'BackOff',
+        message: `no image${ESCAPE}[2J`,
+        count: 2,
       });
     for (const {
       metadata: { name, uid },
@@ -133,11 +138,14 @@ describe.sequential('an incident with the real controller manager', () => {
 
   test('the scan, which passes over status writes, reads each change as history does', async () => {
     const archive = await openLiveArchive(instance.log);
-    const range = { after: 0, through: archive.extent.end.sequence, sinceMs: 0, namespace: 'shop' };
+    const range = { from: 1, after: 0, through: archive.extent.end.sequence, namespace: 'shop' };
     const scanned = (await scanVersions(archive, range)).versions.filter(isMeant);
     const versions = new Versions(archive);
     const essence = ({ sequence, change, changes, managers, facts }: Version) => ({
-      ...{ sequence, change, managers, facts },
+      sequence,
+      change,
+      managers,
+      facts,
       changes: change === 'modified' ? changes : [],
     });
     const objects = new Map(scanned.map(({ source, key }) => [`${source} ${key}`, versions.of(source, key)]));
@@ -166,10 +174,28 @@ describe.sequential('an incident with the real controller manager', () => {
     expect((await cli(command)).stdout).toContain('"web:1" → "web:2"');
   });
 
+  test('with the witness, a deletion has a name, which is said once not to be authenticated', async () => {
+    await instance.witness();
+    const sinceMs = Date.now();
+    const [pod = ''] = await pods();
+    await kubectl(`delete -n shop ${pod} --as=ann --as-group=system:masters`);
+    await kubectl('label -n shop deploy/web tier=front --as=bob --as-group=system:masters');
+    const read = () => changesIn(instance.log, { namespace: 'shop', sinceMs });
+    await expect
+      .poll(async () =>
+        (await read()).changes.map(({ writer, consequences }) => [nameOfWriter(writer), consequences.length]),
+      )
+      .toEqual([
+        ['ann', 1],
+        ['bob (kubectl-label)', 0],
+      ]);
+    expect((await read()).notes).toEqual([expect.stringMatching(/^User names are not authenticated/)]);
+  });
+
   test('filters narrow the list, and a question that has no answer is refused', async ({ expect: own }) => {
     await gists({ user: 'PIPE' }).toEqual(ROLLOUT.slice(1));
     await gists({ kind: 'rs' }).toEqual(ROLLOUT);
-    expect((await changesIn(instance.log, { namespace: 'shop', limit: 1 })).totals.changes).toBe(4);
+    expect((await changesIn(instance.log, { namespace: 'shop', limit: 1 })).totals.changes).toBe(6);
     expect((await changesIn(instance.log, { namespace: 'shpo' })).notes).toEqual([
       'History has no object in a namespace "shpo".',
     ]);
@@ -199,6 +225,7 @@ describe('a recording with breaks', () => {
       expect.stringMatching(/^No watcher is active/),
       expect.stringMatching(/^ConfigMap: not watched for some time before/),
       expect.stringMatching(/^ConfigMap: not recorded since .* \(forbidden\)\.$/),
+      'The witness, which names users, has recorded nothing.',
     ]);
   });
 
@@ -216,6 +243,21 @@ describe('a recording with breaks', () => {
       'ConfigMap shop/busy modified ×200 by unknown; data.value',
     ]);
     expect(list.notes).toContain('"tidelog forget" has erased versions of shop/secret.');
+  });
+
+  test('a long range is cut where the limit is reached, unless its changes lie further back', async () => {
+    const { log, begin, write, put } = await drivenLog({ onTestFinished }, instance.nats.url);
+    await begin();
+    await write(MAPS, [added('rare/app', 1)]);
+    const maps = Array.from({ length: 13_000 }, (_, at) => mapOf(`shop/map-${at % 20}`, at + 2, `edit ${at}`));
+    for (let at = 0; at < maps.length; at += 1000) await put(...maps.slice(at, at + 1000));
+    const [cut, whole] = [await changesIn(log, { limit: 5 }), await changesIn(log, { limit: 50 })];
+    expect([cut.isCut, whole.isCut]).toEqual([true, false]);
+    expect(cut.notes[0]).toContain(`what came before ${cut.since} was not looked at`);
+    expect(cut.changes.map(({ sequence }) => sequence)).toEqual(
+      whole.changes.slice(-5).map(({ sequence }) => sequence),
+    );
+    expect(whole.changes[0]?.key).toBe('rare/app');
   });
 
   test.for(['in order', 'reversed'])(

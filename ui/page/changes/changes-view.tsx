@@ -1,4 +1,5 @@
 import { useState, type ReactNode } from 'react';
+import { parseTime } from '../../../libs/history/archive/points.ts';
 import { AUTOMATIC_HEADING, WARNINGS_HEADING } from '../../../libs/history/changes/words.ts';
 import type { ShownChanges } from '../../server/changes.ts';
 import { useAnswer, useConnection } from '../api.ts';
@@ -15,6 +16,11 @@ const POLL_MS = 3000;
 const REST = 10;
 const USUAL_LIMIT = 50;
 const MAX_LIMIT = 800;
+
+/** The start of a range, so that it no longer moves with the present. */
+function fixed(since: string): string {
+  return since === 'all' ? since : isoOf(parseTime(since));
+}
 
 function Filters({ params, list }: Pick<Route, 'params'> & { list: ShownChanges | undefined }): ReactNode {
   const { kinds, namespaces, isLive } = useConnection();
@@ -56,7 +62,7 @@ function Filters({ params, list }: Pick<Route, 'params'> & { list: ShownChanges 
       <TimeField
         label="To"
         valueMs={list && Date.parse(list.until)}
-        onChoose={(ms) => change({ since: since === 'all' ? since : list?.since, until: isoOf(ms) })}
+        onChoose={(ms) => change({ since: fixed(since), until: isoOf(ms) })}
       />
     </div>
   );
@@ -123,7 +129,7 @@ export function ChangesView({ params }: Pick<Route, 'params'>): ReactNode {
   );
   const { data } = answer;
   if (data && data.tookMs !== tookMs) setTookMs(data.tookMs);
-  usePinnedParams(data && isLive && !answer.isPlaceholderData ? { since: data.since, until: data.until } : {});
+  usePinnedParams(data && isLive && !answer.isPlaceholderData ? { since: fixed(since), until: data.until } : {});
   return (
     <>
       <Title text="Changes" />

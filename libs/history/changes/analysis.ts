@@ -1,0 +1,98 @@
+import { splitKey } from '../../shared/kube/objects.ts';
+import type { Archive } from '../archive/archive.ts';
+import { namesKind } from '../archive/kind-names.ts';
+import { mayBeOurs } from '../why/writers.ts';
+import { Origins } from './origins.ts';
+import { RunWrites } from './run-writes.ts';
+import { scanVersions, type Scan } from './scan.ts';
+import { lastRootOf, Threads, type Thread } from './threads.ts';
+import type { Scanned } from './track.ts';
+
+export interface Filters {
+  namespace?: string | undefined;
+  /** As typed for kubectl. Only changes to that kind, or that led to some. */
+  kind?: string | undefined;
+  /** Only writers whose user name or field manager has this text in it. */
+  user?: string | undefined;
+}
+
+/** Sequences of the log. Versions after `after` are listed, and those after `leadIn` may be their causes. */
+export interface Stretch {
+  leadIn: number;
+  after: number;
+  through: number;
+}
+
+export interface Analysis extends Stretch {
+  scan: Scan;
+  origins: Origins;
+  threads: Threads;
+  /** Those that pass the filters, oldest first. */
+  meant: Thread[];
+  automatic: Thread[];
+}
+
+/** How many of the latest messages are read to judge how far back a full list reaches. */
+const SAMPLE = 3000;
+const MARGIN = 1.3;
+
+export function isIn(namespace: string | undefined, { kind, key }: { kind: string; key: string }): boolean {
+  return namespace === undefined || namespace === (kind === 'Namespace' ? key : splitKey(key).namespace);
+}
+
+export function writersOf({ user, managers }: Scanned): string[] {
+  return [...(user ? [user] : []), ...managers.map(({ name }) => name)];
+}
+
+function passes({ roots, consequences }: Thread, { kind, user }: Filters): boolean {
+  const hasKind = (each: Scanned): boolean => kind === undefined || namesKind(kind, each);
+  const hasUser = (each: Scanned): boolean =>
+    user === undefined || writersOf(each).some((name) => name.toLowerCase().includes(user.toLowerCase()));
+  return roots.some(hasUser) && (roots.some(hasKind) || consequences.some(hasKind));
+}
+
+/** With `isSample`, nothing before the stretch is read, and no run. */
+async function analyse(archive: Archive, stretch: Stretch, filters: Filters, isSample = false): Promise<Analysis> {
+  const { leadIn, after, through } = stretch;
+  const { namespace } = filters;
+  const scan = await scanVersions(archive, { from: isSample ? leadIn + 1 : 1, after: leadIn, through, namespace });
+  const ours = scan.versions.filter(
+    (each) => each.sequence > leadIn && each.facts.role !== 'status' && mayBeOurs(each),
+  );
+  const [first, last] = [ours[0], ours.at(-1)];
+  const runs = first && last && !isSample ? await RunWrites.read(archive, first.timeMs, last.timeMs) : new RunWrites();
+  const origins = new Origins(scan, archive.extent, leadIn, runs);
+  const threads = new Threads(scan.versions, origins, (each) => each.sequence > after && isIn(namespace, each));
+  const wanted = threads.all.filter((thread) => passes(thread, filters));
+  const [meant = [], automatic = []] = [false, true].map((is) => wanted.filter((each) => each.isAutomatic === is));
+  return { ...stretch, scan, origins, threads, meant, automatic };
+}
+
+/** How many messages should hold `limit` changes, going by the latest. A sample tells only of what it has seen twice. */
+async function reachFor(archive: Archive, through: number, filters: Filters, limit: number): Promise<number> {
+  const after = through - SAMPLE;
+  const { meant } = await analyse(archive, { leadIn: after, after, through }, filters, true);
+  const sure = meant.map(lastRootOf).filter(({ missingBefore, facts }) => !missingBefore && facts.role === 'intent');
+  return Math.ceil(SAMPLE * Math.max(1, (MARGIN * limit) / sure.length));
+}
+
+/**
+ * Analyses a stretch, or only its end if that has more than `limit` changes by itself. Judging a version costs several
+ * times as much as reading it, and what lies beyond the limit would not be shown.
+ */
+export async function analyseLatest(
+  archive: Archive,
+  stretch: Stretch,
+  filters: Filters,
+  limit: number,
+): Promise<Analysis> {
+  const { after, through } = stretch;
+  const half = (through - after) / 2;
+  const reach = half > 2 * SAMPLE ? await reachFor(archive, through, filters, limit) : Infinity;
+  if (reach < half) {
+    const end = { leadIn: through - reach - SAMPLE, after: through - reach, through };
+    const analysis = await analyse(archive, end, filters);
+    if (analysis.meant.length > limit) return analysis;
+  }
+  return analyse(archive, stretch, filters);
+}
