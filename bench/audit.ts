@@ -4,7 +4,8 @@ import { DEFAULT_INSTALL_NAMESPACE } from '../libs/resources/installation.ts';
 import { forEachLimited } from '../libs/shared/process/tasks.ts';
 import { startService, type SandboxService } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
-import { notes, printFigures, rounded } from './support/report.ts';
+import { buildRelease, endedChildrenCpuSeconds, RELEASE } from './support/released.ts';
+import { notes, printFigures, rounded, type Figure } from './support/report.ts';
 import { ConfigMap, residentMiB, startEngine, startRig, type Rig } from './support/rig.ts';
 
 /** The larger audit has ten times as many. */
@@ -34,6 +35,8 @@ violation[{"msg": msg}] {
 interface Measure {
   seconds: number;
   peakMiB: number;
+  /** Of the process and its `opa`, from start to end. */
+  cpuSeconds: number;
 }
 
 const numbers = (from: number, until: number): number[] => Array.from({ length: until - from }, (_, at) => from + at);
@@ -75,7 +78,8 @@ async function metricOf({ url }: SandboxService, series: string): Promise<number
 
 /** The first audit of a new process. */
 async function measure(audit: SandboxService, objects: number): Promise<Measure> {
-  notes.line(`Auditing ${objects} objects`);
+  notes.line(`Auditing ${objects} objects with ${audit.name}`);
+  const cpuBefore = endedChildrenCpuSeconds();
   await audit.ready(300_000);
   let peakMiB = 0;
   const deadline = performance.now() + MAX_AUDIT_MS;
@@ -87,9 +91,15 @@ async function measure(audit: SandboxService, objects: number): Promise<Measure>
   if (found !== Math.ceil(objects / OFFENDER_EVERY)) throw new Error(`the audit found ${found} violations`);
   const seconds = await metricOf(audit, 'gatekeeper_audit_duration_seconds_sum');
   await audit.process.stop();
-  return { seconds, peakMiB };
+  return { seconds, peakMiB, cpuSeconds: endedChildrenCpuSeconds() - cpuBefore };
 }
 
+/** What the two audits share, such as compiling, cancels out. */
+function cpuMsPerObject(small: Measure | undefined, large: Measure | undefined): number {
+  return small && large ? ((large.cpuSeconds - small.cpuSeconds) * 1000) / (9 * SMALL) : NaN;
+}
+
+const release = await buildRelease();
 const supervisor = await Supervisor.create();
 try {
   const rig = await startRig(supervisor);
@@ -101,19 +111,37 @@ try {
   await startService(supervisor, 'status-aggregator', { ...shared, name: 'aggregator' });
   // As in a container with a memory limit. V8 collects later the more memory the machine has.
   const env = { NODE_OPTIONS: '--max-old-space-size=512' };
-  const start = (name: string, interval: string): Promise<SandboxService> =>
-    startService(supervisor, 'audit', { ...shared, name, env, args: [`--audit-interval=${interval}`] });
+  const start = (name: string, interval: string, cli?: string): Promise<SandboxService> =>
+    startService(supervisor, 'audit', { ...shared, name, env, cli, args: [`--audit-interval=${interval}`] });
   const idle = await start('idle', '0');
   await addPolicies(rig, idle);
   await idle.process.stop();
 
+  const measureBoth = async (name: string, objects: number): Promise<[Measure, Measure | undefined]> => [
+    await measure(await start(name, '1d'), objects),
+    release ? await measure(await start(`${name}-${RELEASE}`, '1d', release), objects) : undefined,
+  ];
   await addObjects(rig, 0, SMALL);
-  const small = await measure(await start('small', '1d'), SMALL);
+  const [small, releasedSmall] = await measureBoth('small', SMALL);
   await addObjects(rig, SMALL, 10 * SMALL);
-  const large = await measure(await start('large', '1d'), 10 * SMALL);
+  const [large, releasedLarge] = await measureBoth('large', 10 * SMALL);
+  const against = (now: number, then: number, unit: string): Pick<Figure, 'value' | 'unit' | 'detail'> => ({
+    value: now / then,
+    unit: 'x',
+    detail: `${rounded(now)} ${unit}, against ${release ? `${rounded(then)} ${unit}` : 'no build of that commit'}`,
+  });
   const both = (field: keyof Measure, unit: string): string =>
     `${rounded(large[field])} ${unit} for ${10 * SMALL} objects, ${rounded(small[field])} ${unit} for ${SMALL}`;
   printFigures([
+    {
+      what: `Time for ${10 * SMALL} objects against commit ${RELEASE}`,
+      atMost: 0.5,
+      ...against(large.seconds, releasedLarge?.seconds ?? NaN, 's'),
+    },
+    {
+      what: 'The same in CPU time for each object, with opa',
+      ...against(cpuMsPerObject(small, large), cpuMsPerObject(releasedSmall, releasedLarge), 'ms'),
+    },
     {
       what: 'Time for 10x the objects',
       value: large.seconds / small.seconds,
