@@ -49,7 +49,7 @@ async function jobsOfPolicies(): Promise<Omit<RegoJob, 'reviewJson'>[]> {
   const jobs: Omit<RegoJob, 'reviewJson'>[] = [];
   for (const { template, constraint } of policies) {
     const spec = readTemplate(template);
-    const code = await gate.admit(spec.rego ?? null);
+    const code = await gate.session(new AbortController().signal, (admit) => admit(spec.rego ?? null));
     if ('problems' in code) throw new Error(JSON.stringify(code.problems));
     jobs.push({ key: spec.kind, code, parametersJson: compileConstraint(constraint, spec, 'refuse').parametersJson });
   }

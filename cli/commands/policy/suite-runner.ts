@@ -3,6 +3,7 @@ import { POINTS, type ConstraintClient } from '../../../libs/policy/constraints/
 import { reviewExpanded } from '../../../libs/policy/expansion/review.ts';
 import { isJsonObject, textOf, type JsonObject } from '../../../libs/shared/json/values.ts';
 import { ConstraintTemplate } from '../../../libs/resources/constraint-template.ts';
+import { groupKindOf, type KindName } from '../../../libs/shared/kube/objects.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import { withKnownActions } from './input/actions.ts';
 import {
@@ -14,12 +15,20 @@ import {
   type ReviewOptions,
 } from './input/constraints.ts';
 import { readManifests, type Manifest } from './input/files.ts';
-import { expansionOf, isOfKind, whileExpanding, type Expansion } from './input/objects.ts';
-import { asStored, isNamespace, scopesAmong } from './input/scopes.ts';
+import type * as Objects from './input/objects.ts';
+import type * as Scopes from './input/scopes.ts';
 import type { Notes } from './notes.ts';
 import { compilePattern, type Assertion, type Case, type Suite, type Test } from './input/suites.ts';
 
 const ADMISSION_REVIEW = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
+
+// These two bring the schemas of all our kinds, which `opa` need not wait for. Most suites never need the second.
+const loadScopes = (): Promise<typeof Scopes> => import('./input/scopes.ts');
+const loadExpansion = (): Promise<typeof Objects> => import('./input/objects.ts');
+
+function hasKind(object: JsonObject, kind: KindName): boolean {
+  return groupKindOf(object as JsonObject & KindName) === groupKindOf(kind);
+}
 
 function fail(reason: string): never {
   throw new UserError(reason);
@@ -35,14 +44,17 @@ function check({ violations, message }: Assertion, messages: string[]): void {
   fail(`unexpected number of violations: ${got} but want ${want}: got messages [${messages.join(' ')}]`);
 }
 
-function subjectOf({ object, origin }: Manifest): { object: JsonObject } | { request: JsonObject } {
-  if (!isOfKind(object, ADMISSION_REVIEW)) return { object: asStored(object) };
+function subjectOf(
+  { object, origin }: Manifest,
+  { asStored }: typeof Scopes,
+): { object: JsonObject } | { request: JsonObject } {
+  if (!hasKind(object, ADMISSION_REVIEW)) return { object: asStored(object) };
   return isJsonObject(object.request)
     ? { request: object.request }
     : fail(`The AdmissionReview in ${origin} has no request.`);
 }
 
-function namespaceOf(subject: ReturnType<typeof subjectOf>): string {
+function namespaceOf(subject: ReturnType<typeof subjectOf>, { isNamespace }: typeof Scopes): string {
   const request = 'request' in subject ? subject.request : subject;
   const object = request.object ?? ('oldObject' in request ? request.oldObject : undefined);
   if (!isJsonObject(object) || isNamespace(object)) return '';
@@ -60,7 +72,7 @@ export class SuiteRunner {
   readonly #files = new Map<string, Promise<Manifest[]>>();
   /** By name, the template that the client was last given. */
   readonly #templates = new Map<string, JsonObject>();
-  #expansion: Expansion | undefined;
+  #expansion: Objects.Expansion | undefined;
   #readsNamespace = false;
 
   constructor(client: ConstraintClient, options: ReviewOptions, notes: Notes) {
@@ -76,7 +88,7 @@ export class SuiteRunner {
     for (const { object } of read.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))) {
       if (!this.#templates.has(idOf(object).name)) this.#give(object);
     }
-    await this.#client.settled();
+    await Promise.all([this.#client.settled(), this.#readAhead(tests)]);
   }
 
   /** Returns whether there is a constraint to run the cases against, which an `invalid` test never has. */
@@ -104,7 +116,8 @@ export class SuiteRunner {
 
     this.#readsNamespace = mentionsNamespaceObject(template.object);
     const policies = test.expansion ? await this.#read(suite, test.expansion, 'expansion') : undefined;
-    this.#expansion = policies && expansionOf(policies, this.#options.ownerReferences, this.#notes);
+    this.#expansion =
+      policies && (await loadExpansion()).expansionOf(policies, this.#options.ownerReferences, this.#notes);
     if (this.#expansion?.counts().active === 0) fail(`${test.expansion} has no ExpansionTemplate.`);
     return true;
   }
@@ -118,23 +131,25 @@ export class SuiteRunner {
     const nameless = synced.find((each) => !idOf(each.object).name);
     if (nameless) fail(`An object in ${nameless.origin} has no name.`);
 
-    const subject = subjectOf(manifest);
+    const scopes = await loadScopes();
+    const { asStored, isNamespace, scopesAmong } = scopes;
+    const subject = subjectOf(manifest, scopes);
+    const namespaceName = namespaceOf(subject, scopes);
     const objects = synced.map((each) => asStored(each.object));
-    const namespace = objects.findLast((each) => isNamespace(each) && idOf(each).name === namespaceOf(subject));
+    const namespace = objects.findLast((each) => isNamespace(each) && idOf(each).name === namespaceName);
     const constraints = this.#client;
     try {
       for (const each of objects) constraints.upsertData(each);
       await constraints.settled();
       const input = { ...subject, namespace, point: POINTS.gator, trace: this.#options.trace };
-      const { violations, trace, matched } = await whileExpanding(
-        manifest,
-        reviewExpanded({ constraints, expansion: this.#expansion }, input),
-      );
+      const expansion = this.#expansion;
+      const { violations, trace, matched } = await (expansion
+        ? (await loadExpansion()).whileExpanding(manifest, reviewExpanded({ constraints, expansion }, input))
+        : constraints.review(input));
       if (trace) onTrace(trace);
       if (this.#readsNamespace && matched > 0 && !namespace) {
         const isNamespaced =
-          namespaceOf(subject) !== '' ||
-          (scopesAmong(objects)(manifest.object) === 'Namespaced' && 'object' in subject);
+          namespaceName !== '' || (scopesAmong(objects)(manifest.object) === 'Namespaced' && 'object' in subject);
         const reason = "its case's inventory lacks its Namespace";
         if (isNamespaced) this.#notes.warn(`The object in ${manifest.origin} has no namespaceObject, since ${reason}.`);
       }
@@ -153,6 +168,15 @@ export class SuiteRunner {
     }
   }
 
+  /** Uses the time in which `opa` compiles. A file that cannot be read fails its own test or case later. */
+  async #readAhead(tests: { suite: Suite; test: Test }[]): Promise<void> {
+    for (const { suite, test } of tests) {
+      const paths = [test.constraint, ...test.cases.flatMap(({ object, inventory }) => [object, ...inventory])];
+      await Promise.allSettled(paths.map((path) => this.#read(suite, path, 'path')));
+    }
+    await loadScopes();
+  }
+
   #give(template: JsonObject): void {
     const { name } = idOf(template);
     if (this.#templates.get(name) === template) return;
@@ -163,7 +187,7 @@ export class SuiteRunner {
   }
 
   #templateOf(suite: Suite, test: Test): Promise<Manifest> {
-    return this.#first(suite, test.template, 'template', (object) => isOfKind(object, ConstraintTemplate));
+    return this.#first(suite, test.template, 'template', (object) => hasKind(object, ConstraintTemplate));
   }
 
   async #first(suite: Suite, path: string, field: string, fits: (object: JsonObject) => boolean): Promise<Manifest> {

@@ -6,13 +6,13 @@ import { subjectOf } from '../match.ts';
 // The linter does not follow `import()`, and this line lets it see a cycle.
 import type * as Cel from './cel/engine.ts';
 import { BatchReviewer } from './batch.ts';
-import { compileTemplate } from './compile.ts';
+import { compileTemplate, type WithCompilers } from './compile.ts';
 import { compileConstraint, ConstraintError } from './constraint.ts';
 import type { CelEngine, Limits } from './engine.ts';
 import { InventoryGaps } from './inventory-gaps.ts';
 import { Inventory } from './inventory.ts';
 import { Loader } from './loader.ts';
-import { noTemplateFor, PolicyStore, type TemplateEntry } from './policy-store.ts';
+import { noTemplateFor, PolicyStore, type CompileResult, type TemplateEntry } from './policy-store.ts';
 import { RegoEvaluator } from './rego/evaluator.ts';
 import { ExternalData } from './rego/external-data.ts';
 import { Gate } from './rego/gate.ts';
@@ -81,7 +81,8 @@ export function createConstraintClient(options: ConstraintClientOptions = {}): C
     () => supervisor.holds(inventory.version, lifetime.signal),
     () => syncListeners.forEach((listener) => listener()),
   );
-  const loader = new Loader(policies, { gate, cel }, supervisor, lifetime.signal);
+  const withCompilers: WithCompilers = (use) => gate.session(lifetime.signal, (admit) => use({ admit, cel }));
+  const loader = new Loader(policies, withCompilers, supervisor, lifetime.signal);
   const engines = { rego: new RegoEvaluator(supervisor), cel };
 
   const begin = (subject: Subject): PendingReview => new PendingReview(policies.inForce, subject, gaps);
@@ -129,7 +130,9 @@ export function createConstraintClient(options: ConstraintClientOptions = {}): C
     constraints: () => policies.inForce.map(({ constraint }) => constraint.loaded),
 
     async checkTemplate(template, given) {
-      const result = await within(given, (signal) => unlessAborted(compileTemplate(template, { gate, cel }), signal));
+      const compiling = (): Promise<CompileResult> =>
+        withCompilers((compilers) => compileTemplate(template, compilers));
+      const result = await within(given, (signal) => unlessAborted(compiling(), signal));
       return 'errors' in result ? result.errors : [];
     },
     checkConstraint(constraint) {

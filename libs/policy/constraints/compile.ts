@@ -1,20 +1,23 @@
 import { UserError } from '../../shared/process/errors.ts';
 import type { CelEngine, CodeProblem } from './engine.ts';
 import type { CompileResult } from './policy-store.ts';
-import type { Gate } from './rego/gate.ts';
+import type { Admit } from './rego/gate.ts';
 import { readTemplate, type TemplateSpec } from './template.ts';
 
 export interface Compilers {
-  gate: Gate;
+  admit: Admit;
   cel: () => Promise<CelEngine>;
 }
+
+/** The templates that one `use` compiles share the work of starting `opa`. */
+export type WithCompilers = <T>(use: (compilers: Compilers) => Promise<T>) => Promise<T>;
 
 function refusal(problems: CodeProblem[]): CompileResult {
   return { errors: problems.map((problem) => ({ code: 'ingest_error', ...problem })) };
 }
 
 /** Rejects only if a compiler cannot be run. */
-export async function compileTemplate(template: object, { gate, cel }: Compilers): Promise<CompileResult> {
+export async function compileTemplate(template: object, { admit, cel }: Compilers): Promise<CompileResult> {
   let spec: TemplateSpec;
   try {
     spec = readTemplate(template);
@@ -30,7 +33,7 @@ export async function compileTemplate(template: object, { gate, cel }: Compilers
   if (spec.rego === undefined) {
     return refusal([{ message: 'spec.targets[0] has no code for the engine Rego or K8sNativeValidation' }]);
   }
-  const result = await gate.admit(spec.rego);
+  const result = await admit(spec.rego);
   return 'problems' in result
     ? refusal(result.problems)
     : { compiled: { spec, code: { engine: 'Rego', rego: result } } };

@@ -1,9 +1,8 @@
-import { availableParallelism } from 'node:os';
 import { messageOf, UserError } from '../../shared/process/errors.ts';
 import { Notifier } from '../../shared/process/notifier.ts';
-import { Backoff, forEachLimited, sleep } from '../../shared/process/tasks.ts';
+import { Backoff, sleep } from '../../shared/process/tasks.ts';
 import { isSameJson, type JsonObject } from '../../shared/json/values.ts';
-import { compileTemplate, type Compilers } from './compile.ts';
+import { compileTemplate, type Compilers, type WithCompilers } from './compile.ts';
 import {
   fallbackOf,
   type CompiledTemplate,
@@ -48,7 +47,7 @@ function transientFailure(error: unknown): CompileResult {
  */
 export class Loader {
   readonly #policies: PolicyStore;
-  readonly #compilers: Compilers;
+  readonly #withCompilers: WithCompilers;
   readonly #supervisor: Supervisor;
   readonly #signal: AbortSignal;
   readonly #progress = new Notifier();
@@ -57,9 +56,9 @@ export class Loader {
   /** Ends when the signal aborts. */
   readonly running: Promise<void>;
 
-  constructor(policies: PolicyStore, compilers: Compilers, supervisor: Supervisor, signal: AbortSignal) {
+  constructor(policies: PolicyStore, withCompilers: WithCompilers, supervisor: Supervisor, signal: AbortSignal) {
     this.#policies = policies;
-    this.#compilers = compilers;
+    this.#withCompilers = withCompilers;
     this.#supervisor = supervisor;
     this.#signal = signal;
     this.running = this.#run().catch((error: unknown) => {
@@ -101,25 +100,28 @@ export class Loader {
     const changed = [...this.#policies.templates.values()].filter(
       ({ newest, attempted, status }) => newest !== attempted || status?.retrying,
     );
-    const batch: LoadAttempt[] = [];
-    await forEachLimited(changed, Math.min(availableParallelism(), 8), async (entry) => {
-      this.#signal.throwIfAborted();
-      const { newest: object, inForce } = entry;
-      const isUnchanged =
-        inForce && inForce.object.apiVersion === object.apiVersion && isSameJson(inForce.object.spec, object.spec);
-      const result = isUnchanged
-        ? { compiled: inForce }
-        : await compileTemplate(object, this.#compilers).catch(transientFailure);
-      batch.push(await this.#withFallback({ entry, object, result }));
-    });
+    const batch = await this.#withCompilers((compilers) =>
+      Promise.all(changed.map((entry) => this.#compile(entry, compilers))),
+    );
+    this.#signal.throwIfAborted();
     return batch;
   }
 
-  async #withFallback(attempt: LoadAttempt): Promise<LoadAttempt> {
+  async #compile(entry: TemplateEntry, compilers: Compilers): Promise<LoadAttempt> {
+    const { newest: object, inForce } = entry;
+    const isUnchanged =
+      inForce && inForce.object.apiVersion === object.apiVersion && isSameJson(inForce.object.spec, object.spec);
+    const result = isUnchanged
+      ? { compiled: inForce }
+      : await compileTemplate(object, compilers).catch(transientFailure);
+    return this.#withFallback({ entry, object, result }, compilers);
+  }
+
+  async #withFallback(attempt: LoadAttempt, compilers: Compilers): Promise<LoadAttempt> {
     const { entry, result } = attempt;
     const object = fallbackOf(entry);
     if ('compiled' in result || result.retrying || !object) return attempt;
-    const earlier = await compileTemplate(object, this.#compilers).catch(transientFailure);
+    const earlier = await compileTemplate(object, compilers).catch(transientFailure);
     if ('compiled' in earlier) return { ...attempt, fallback: { ...earlier.compiled, object } };
     return earlier.retrying ? { ...attempt, result: earlier } : attempt;
   }
@@ -144,7 +146,7 @@ export class Loader {
         const result: CompileResult = { errors: [{ code: 'ingest_error', message: withOwnNames(messageOf(error)) }] };
         const refused = culprit.fallback
           ? { ...culprit, fallback: undefined }
-          : await this.#withFallback({ ...culprit, result });
+          : await this.#withCompilers((compilers) => this.#withFallback({ ...culprit, result }, compilers));
         return this.#putInForce(batch.with(batch.indexOf(culprit), refused));
       }
       for (const attempt of batch) {

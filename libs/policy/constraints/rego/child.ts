@@ -30,12 +30,12 @@ export interface Child {
   kill(): void;
 }
 
-/** Starts a program with an empty environment, in a directory that is removed when it ends. The program cannot outlive this process. */
-export function startChild(directory: string, command: string[]): Child {
+/** Starts a program with only the given environment, in a directory that is removed when it ends. The program cannot outlive this process. */
+export function startChild(directory: string, command: string[], env: NodeJS.ProcessEnv): Child {
   // In a process group of its own, so that Ctrl-C leaves it to answer the reviews that are still running.
   const shell = spawn('/bin/sh', ['-c', WATCHDOG_SCRIPT, 'tidelog-opa', directory, ...command], {
     cwd: directory,
-    env: {},
+    env,
     detached: true,
   });
   let pid: number | undefined;

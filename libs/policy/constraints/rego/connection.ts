@@ -8,6 +8,7 @@ import { startChild, type Child } from './child.ts';
 import { privateDirectory, writeFiles } from './directory.ts';
 import type { ExternalData } from './external-data.ts';
 import type { RegoCode } from './gate.ts';
+import { smallHeapEnvironment } from './memory.ts';
 import { providerModule, REVIEW_MODULE } from './own-modules.ts';
 
 const MAX_START_MS = 60_000;
@@ -65,7 +66,8 @@ export class OpaConnection {
       const callbacks = callsProviders ? await externalData?.listen(callbackSocket) : undefined;
       const flags = ['--server', '--v0-compatible', '--skip-version-check', '--log-level=error'];
       const command = [opa, 'run', ...flags, `--addr=unix://${socket}`, ...Object.keys(files)];
-      return new OpaConnection(startChild(directory, command), socket, callbacks);
+      const env = codes.some((code) => code.readsInventory) ? {} : smallHeapEnvironment();
+      return new OpaConnection(startChild(directory, command, env), socket, callbacks);
     } catch (error) {
       await rm(directory, { recursive: true, force: true });
       throw error;

@@ -1,15 +1,11 @@
-import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { rm } from 'node:fs/promises';
 import { LRUCache } from 'lru-cache';
 import type { KindName } from '../../../shared/kube/objects.ts';
-import { truncate, UserError } from '../../../shared/process/errors.ts';
 import { fieldOf, type Json } from '../../../shared/json/values.ts';
 import type { CodeProblem } from '../engine.ts';
-import { privateDirectory, writeFiles } from './directory.ts';
-import { PROVIDER_DECLARATION } from './own-modules.ts';
-import { fileOf, locationOf, renameModule, withOwnNames } from './rename.ts';
-import { checkModule, type ParsedModule, type Permissions } from './rules.ts';
+import { capabilitiesWithout, Compiler, Refusal } from './compiler.ts';
+import { fileOf, locationOf, renameModule } from './rename.ts';
+import { checkModule, type Findings, type Permissions } from './rules.ts';
 
 /** Modules that have passed the gate. Nothing else makes one, and the server takes nothing else. */
 export interface RegoCode {
@@ -24,59 +20,23 @@ export interface RegoCode {
 
 type Admission = RegoCode | { problems: CodeProblem[] };
 
+/** Takes the `source` of a `code` entry. Rejects only if `opa` cannot be run. */
+export type Admit = (source: Json) => Promise<Admission>;
+
+interface Session {
+  compiler: Compiler;
+  /** By version and source, what the rules found in a lib, or undefined if that is not known to be acceptable. */
+  libs: Map<string, Promise<Findings | undefined>>;
+}
+
 /** The JSON Schema built-ins follow a `$ref` to any URL or file. */
 const NEVER_AVAILABLE = ['http.send', 'net.lookup_ip_addr', 'opa.runtime', 'json.match_schema', 'json.verify_schema'];
 const MAX_LIBS = 100;
-const MAX_PROBLEMS = 10;
 const MAX_REMEMBERED = 256;
-const MAX_RUN_MS = 30_000;
-const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
-
-interface OpaErrors {
-  errors: { code?: string; message: string; location?: { file: string; row: number } }[];
-}
-
-class Refusal extends Error {
-  readonly problems: CodeProblem[];
-
-  constructor(problems: CodeProblem[]) {
-    super();
-    this.problems = problems.slice(0, MAX_PROBLEMS).map((problem) => ({
-      ...problem,
-      message: truncate(withOwnNames(problem.message), 1000),
-    }));
-  }
-}
-
-/** Rejects with a `Refusal` if `opa` finds fault with the code, and otherwise only if it cannot be run. */
-function run(opa: string, args: string[], cwd?: string): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const limits = { timeout: MAX_RUN_MS, maxBuffer: MAX_OUTPUT_BYTES, killSignal: 'SIGKILL' } as const;
-    execFile(opa, args, { cwd, env: {}, ...limits }, (error, stdout, stderr) => {
-      if (!error) return resolve(stdout);
-      if (error.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') {
-        return reject(new Refusal([{ message: 'the code is too large to check' }]));
-      }
-      // A timeout counts as a refusal, since retrying it would keep every new pod unready.
-      if (error.killed)
-        return reject(new Refusal([{ message: `the code takes over ${MAX_RUN_MS / 1000} s to compile` }]));
-      try {
-        const problems = (JSON.parse(stderr) as OpaErrors).errors.map(({ code, message, location }) => ({
-          message: code ? `${code}: ${message}` : message,
-          ...(location && { location: locationOf(location.file, location.row) }),
-        }));
-        reject(new Refusal(problems));
-      } catch {
-        const cause = stderr.trim() || (error.signal ? `it was ended by ${error.signal}` : error.message);
-        reject(new UserError(`opa ${args[0]} failed: ${truncate(cause, 500)}`));
-      }
-    });
-  });
-}
 
 /**
  * Decides which Rego may reach the server, which has every built-in and every template's rules. A template is renamed,
- * and then that text is parsed, held to the rules, and compiled alone without the built-ins that it may not use.
+ * and then that text is parsed, held to the rules, and compiled without the built-ins that it may not use.
  */
 export class Gate {
   readonly #opa: () => Promise<string>;
@@ -90,8 +50,19 @@ export class Gate {
     this.#permissions = { ...permissions, disabled: [...NEVER_AVAILABLE, ...permissions.disabled] };
   }
 
-  /** Takes the `source` of a `code` entry. Rejects only if `opa` cannot be run. */
-  async admit(source: Json): Promise<Admission> {
+  /** Templates that `use` admits at the same time share processes, and wait for no others. It must await them all. */
+  async session<T>(signal: AbortSignal, use: (admit: Admit) => Promise<T>): Promise<T> {
+    const capabilities = async (): Promise<string> =>
+      (this.#capabilities ??= this.#opa().then((opa) => capabilitiesWithout(opa, this.#permissions.disabled)));
+    const session: Session = { compiler: new Compiler({ opa: this.#opa, capabilities, signal }), libs: new Map() };
+    try {
+      return await use((source) => this.#admit(source, session));
+    } finally {
+      await session.compiler.close();
+    }
+  }
+
+  async #admit(source: Json, session: Session): Promise<Admission> {
     const [main, libs] = [fieldOf(source, 'rego'), fieldOf(source, 'libs') ?? []];
     if (typeof main !== 'string' || main.trim() === '') return { problems: [{ message: 'rego must be Rego text' }] };
     if (!Array.isArray(libs) || libs.length > MAX_LIBS || !libs.every((lib) => typeof lib === 'string')) {
@@ -102,7 +73,7 @@ export class Gate {
       .update(JSON.stringify([isV1, main, libs]))
       .digest('hex')
       .slice(0, 32)}`;
-    const outcome = this.#outcomes.get(id) ?? this.#examine(id, [main, ...libs], isV1);
+    const outcome = this.#outcomes.get(id) ?? this.#examine(id, [main, ...libs], isV1, session);
     this.#outcomes.set(id, outcome);
     try {
       return await outcome;
@@ -114,7 +85,7 @@ export class Gate {
     }
   }
 
-  async #examine(id: string, sources: string[], isV1: boolean): Promise<RegoCode> {
+  async #examine(id: string, sources: string[], isV1: boolean, { compiler, libs }: Session): Promise<RegoCode> {
     const { externalData } = this.#permissions;
     const files = Object.fromEntries(
       sources.map((source, index) => [
@@ -122,39 +93,35 @@ export class Gate {
         renameModule(source, { id, isMain: index === 0, isV1, externalData }),
       ]),
     );
-    const opa = await this.#opa();
-    const capabilities = await (this.#capabilities ??= this.#readCapabilities(opa));
-    const directory = await privateDirectory();
-    try {
-      await writeFiles(directory, {
-        ...files,
-        'provider.rego': PROVIDER_DECLARATION,
-        'capabilities.json': capabilities,
-      });
-      const inventoryReads: Partial<KindName>[] = [];
-      let callsProviders = false;
-      const common = ['--v0-compatible', '--format=json'];
-      for (const [index, file] of Object.keys(files).entries()) {
-        const tree = await run(opa, ['parse', ...common, '--json-include=locations,-comments', file], directory);
-        const findings = checkModule(JSON.parse(tree) as ParsedModule, id, index === 0, this.#permissions);
-        const problems = findings.problems.map(({ message, row }) => ({ message, location: locationOf(file, row) }));
-        if (problems.length > 0) throw new Refusal(problems);
-        inventoryReads.push(...findings.inventoryReads);
-        callsProviders ||= findings.callsProviders;
-      }
-      const modules = [...Object.keys(files), 'provider.rego'];
-      await run(opa, ['check', ...common, '--capabilities=./capabilities.json', ...modules], directory);
-      return { id, files, readsInventory: inventoryReads.length > 0, inventoryReads, callsProviders };
-    } finally {
-      await rm(directory, { recursive: true, force: true });
+    await compiler.write(files);
+    const inventoryReads: Partial<KindName>[] = [];
+    let callsProviders = false;
+    for (const [index, source] of sources.entries()) {
+      // The copies of a lib differ only in the id, which the lib cannot spell out, since it is a hash of the lib too.
+      const key = `${isV1} ${source}`;
+      const earlier = index > 0 ? libs.get(key) : undefined;
+      const own = (): Promise<Findings> => this.#holdToRules(id, index, compiler);
+      const finding = earlier ? earlier.then((known) => known ?? own()) : own();
+      if (index > 0 && !earlier)
+        libs.set(
+          key,
+          finding.catch(() => undefined),
+        );
+      const findings = await finding;
+      inventoryReads.push(...findings.inventoryReads);
+      callsProviders ||= findings.callsProviders;
     }
+    await compiler.check(Object.keys(files));
+    return { id, files, readsInventory: inventoryReads.length > 0, inventoryReads, callsProviders };
   }
 
-  async #readCapabilities(opa: string): Promise<string> {
-    const all = JSON.parse(await run(opa, ['capabilities', '--current', '--v0-compatible'])) as {
-      builtins: { name: string }[];
-    };
-    const builtins = all.builtins.filter(({ name }) => !this.#permissions.disabled.includes(name));
-    return JSON.stringify({ ...all, builtins, allow_net: [] });
+  async #holdToRules(id: string, index: number, compiler: Compiler): Promise<Findings> {
+    const file = fileOf(id, index);
+    const look = async (hasLocations: boolean): Promise<Findings> =>
+      checkModule(await compiler.parse(file, hasLocations), id, index === 0, this.#permissions);
+    const findings = await look(false);
+    if (findings.problems.length === 0) return findings;
+    const { problems } = await look(true);
+    throw new Refusal(problems.map(({ message, row }) => ({ message, location: locationOf(file, row) })));
   }
 }

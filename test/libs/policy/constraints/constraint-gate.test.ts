@@ -1,4 +1,4 @@
-import { chmodSync } from 'node:fs';
+import { chmodSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createConstraintClient } from '../../../../libs/policy/constraints/client.ts';
@@ -129,6 +129,49 @@ test('rego.v1 can be imported, libs resolve at every depth, and integers print a
     'b: v1',
     'c: [1000680000, 9007199254740993] 9223372036854775806',
   ]);
+});
+
+test('templates that arrive together share processes, and each gets the verdict that it would get alone', async () => {
+  const folder = scratch({ onTestFinished });
+  const calls = folder.write('calls', '');
+  const opa = folder.write('opa', `#!/bin/sh\necho "$1" >> '${calls}'\nexec '${await locateOpa(undefined)}' "$@"\n`);
+  chmodSync(opa, 0o755);
+  const { client } = startClient({ opa });
+  const countOf = (command: string) =>
+    readFileSync(calls, 'utf8')
+      .split('\n')
+      .filter((line) => line === command).length;
+  const withLibs = (kind: string, ...libs: string[]) =>
+    templateOf(kind, rule(`msg := data.lib.a.x # ${kind}`), { libs });
+  const good = 'package lib.a\nx = count(data.inventory.cluster.v1.Node)';
+  const kinds = Array.from({ length: 12 }, (_, n) => `Good${n}`);
+  for (const kind of kinds) client.upsertTemplate(withLibs(kind, good));
+  await client.settled();
+  expect(countOf('parse')).toBe(kinds.length + 1);
+  expect(countOf('check')).toBeLessThan(kinds.length);
+  for (const kind of kinds) expect(client.readsOf(kind).inventory).toEqual([{ apiVersion: 'v1', kind: 'Node' }]);
+
+  const prying = 'package lib.b\nx = data.templates';
+  const mixed = [
+    withLibs('Fine', good),
+    withLibs('Unsafe', 'package lib.a\nx = y'),
+    withLibs('Lacking'),
+    withLibs('Prying', prying),
+    withLibs('Second', good, prying),
+    withLibs('Unknown', good, 'package lib.b\nx = nothing(1)'),
+  ];
+  for (const template of mixed) client.upsertTemplate(template);
+  await client.settled();
+  const errors = mixed.map(({ metadata }) => client.templateStatus(metadata.name)?.errors);
+  expect(errors.map((each) => each?.[0]?.location)).toEqual([
+    undefined,
+    'libs[0]:2',
+    undefined,
+    'libs[0]:2',
+    'libs[1]:2',
+    'libs[1]:2',
+  ]);
+  expect(errors).toEqual(await Promise.all(mixed.map((template) => checker.checkTemplate(template))));
 });
 
 test('code that passes the gate but not the server keeps no other template out', async () => {
