@@ -68,12 +68,16 @@ async function analyse(archive: Archive, stretch: Stretch, filters: Filters, isS
   return { ...stretch, scan, origins, threads, meant, automatic };
 }
 
-/** How many messages should hold `limit` changes, going by the latest. A sample tells only of what it has seen twice. */
+/** How many messages should hold `limit` changes, going by the latest. */
 async function reachFor(archive: Archive, through: number, filters: Filters, limit: number): Promise<number> {
   const after = through - SAMPLE;
   const { meant } = await analyse(archive, { leadIn: after, after, through }, filters, true);
-  const sure = meant.map(lastRootOf).filter(({ missingBefore, facts }) => !missingBefore && facts.role === 'intent');
-  return Math.ceil(SAMPLE * Math.max(1, (MARGIN * limit) / sure.length));
+  // Most objects come only once in a sample, so there is no earlier version to show that more than a status changed.
+  const isLikely = ({ missingBefore, owners, managers, facts }: Scanned): boolean =>
+    facts.role === 'intent' &&
+    (!missingBefore || (owners.length === 0 && managers.some(({ name }) => !facts.statusManagers.includes(name))));
+  const likely = meant.map(lastRootOf).filter(isLikely);
+  return Math.ceil(SAMPLE * Math.max(1, (MARGIN * limit) / likely.length));
 }
 
 /**
