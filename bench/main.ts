@@ -13,6 +13,7 @@ const BENCHMARKS = [
   'constraints',
   'overload',
   'audit',
+  'verify',
   'proxy',
   'witness',
   'changes',
