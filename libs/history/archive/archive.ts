@@ -6,6 +6,7 @@ import type { WitnessedRequest } from '../../shared/records/requests.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
 import type { Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
+import type { Hole } from './holes.ts';
 import type { UnparsedEvent, UnparsedQuery } from './unparsed.ts';
 
 export type { Gap };
@@ -38,6 +39,8 @@ export interface Extent {
   namespaces?: string[] | undefined;
   /** Set on a bundle that holds the runs of these controllers only. */
   controllers?: string[] | undefined;
+  /** Set on several bundles that are read as one. Oldest first. */
+  holes?: Hole[] | undefined;
 }
 
 export interface EventQuery {
@@ -91,6 +94,8 @@ export interface RequestCoverage {
   state: 'kept' | 'off' | 'left-out';
   /** Requests up to this time may have been dropped, for lack of room or by age. */
   droppedThroughMs: number;
+  /** Among several bundles, the later spans for which none has the requests. */
+  missing?: { fromMs: number; throughMs: number }[] | undefined;
 }
 
 export const NO_REQUESTS: RequestCoverage = { state: 'off', droppedThroughMs: 0 };
@@ -98,6 +103,8 @@ export const NO_REQUESTS: RequestCoverage = { state: 'off', droppedThroughMs: 0 
 /** History, in a live NATS or in a bundle. Its reads are streams, and hold no more than a few messages at a time. */
 export interface Archive {
   readonly extent: Extent;
+  /** Older bundles do not name theirs. */
+  readonly instance?: string | undefined;
   /** In the order of the log. */
   events(query?: EventQuery): AsyncIterable<RecordedEvent>;
   /** The same in pages, for a reader that can pass over most messages. */
