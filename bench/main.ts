@@ -20,6 +20,7 @@ const BENCHMARKS = [
   'why',
   'replay',
   'export',
+  'compression',
   'fork',
   'ui',
 ];
