@@ -41,5 +41,7 @@ watcher:
     - { apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, resource: clusterrolebindings }
     - { apiVersion: rbac.authorization.k8s.io/v1, kind: Role, resource: roles }
     - { apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, resource: rolebindings }
+  # If a week does not fit, the oldest history goes first, and "tidelog status" says what a week needs.
+  retention: 7d
   # Nothing runs, so the volume goes to the objects' history. The witness's records are in `violations`.
   streamSizes: { events: 3Gi, requeues: 64Mi, results: 64Mi, violations: 384Mi }

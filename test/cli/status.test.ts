@@ -33,7 +33,9 @@ const judged = () => expect.poll(summaries, { interval: 250 });
 
 test('a recorder is well without workers', async () => {
   await judged().toEqual([]);
-  expect((await instance.cli('status')).stdout).toContain('All is well. This instance only records');
+  const { stdout } = await instance.cli('status');
+  expect(stdout).toContain('All is well. This instance only records');
+  expect(stdout).toMatch(/History reaches back .*, and --retention allows 1d\. It is too early/);
 });
 
 test('an object that is not ready is listed until it is, though no key fails', async () => {

@@ -1,4 +1,5 @@
 import { readFindings, type Findings } from '../../libs/history/live/findings.ts';
+import { readReach, type HistoryReach } from '../../libs/history/live/reach.ts';
 import { loadEntries, readStatus, type InstanceStatus } from '../../libs/history/live/status.ts';
 import { assignmentKey, type Assignment } from '../../libs/shared/membership/members.ts';
 import type { LogConnection } from '../../libs/shared/nats/connection.ts';
@@ -14,6 +15,7 @@ export interface Health {
   stale: string | undefined;
   /** Undefined until a recent search has ended. */
   findings: Findings | undefined;
+  reach: HistoryReach | undefined;
 }
 
 const STATUS_WAIT_MS = 3000;
@@ -22,6 +24,7 @@ const FINDINGS_WAIT_MS = 500;
 const REST_FACTOR = 5;
 /** Findings are dropped if nobody has asked for them for this long. */
 const FINDINGS_LIFE_MS = 30_000;
+const REACH_LIFE_MS = 60_000;
 
 /** A read that callers share, and the last value that it gave. */
 class Repeated<T> {
@@ -65,11 +68,13 @@ function describeFailure(error: unknown): string {
 export class LiveHealth {
   readonly #status: Repeated<Pick<Health, 'status' | 'owners'>>;
   readonly #findings: Repeated<Findings>;
+  readonly #reach: Repeated<HistoryReach>;
   #askedAtMs = 0;
 
   constructor(log: LogConnection) {
     this.#status = new Repeated(() => readOwnedStatus(log));
     this.#findings = new Repeated(() => readFindings(log));
+    this.#reach = new Repeated(() => readReach(log));
   }
 
   async read(): Promise<Health> {
@@ -77,13 +82,24 @@ export class LiveHealth {
     let stale: string | undefined;
     try {
       await this.#status.refresh(before && Math.max(STATUS_WAIT_MS, 3 * before.tookMs));
-      await this.#refreshFindings();
+      await Promise.all([this.#refreshFindings(), this.#refreshReach()]);
     } catch (error) {
       stale = describeFailure(error);
     }
     const { last } = this.#status;
     if (!last) throw new Error(stale);
-    return { ...last.value, readAtMs: last.atMs, stale, findings: this.#findings.last?.value };
+    return {
+      ...last.value,
+      readAtMs: last.atMs,
+      stale,
+      findings: this.#findings.last?.value,
+      reach: this.#reach.last?.value,
+    };
+  }
+
+  async #refreshReach(): Promise<void> {
+    if (Date.now() - (this.#reach.last?.atMs ?? 0) < REACH_LIFE_MS) return;
+    await this.#reach.refresh(FINDINGS_WAIT_MS).catch(() => {});
   }
 
   async #refreshFindings(): Promise<void> {

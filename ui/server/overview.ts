@@ -3,6 +3,7 @@ import { activityOf, type Bins, type ControllerActivity } from '../../libs/histo
 import type { Marks, RunMark } from '../../libs/history/timeline/marks.ts';
 import type { CurrentFight } from '../../libs/history/live/current-fights.ts';
 import { allClearOf, doubtOf, problemsOf, type Problem } from '../../libs/history/live/problems.ts';
+import { describeReach } from '../../libs/history/live/reach-words.ts';
 import type { FailingKey, InstanceStatus, SourceStatus } from '../../libs/history/live/status.ts';
 import type { UnreadyObject } from '../../libs/history/live/unready.ts';
 import { nameOf } from '../../libs/history/why/fights.ts';
@@ -30,6 +31,8 @@ export interface LiveStatus
   problems: Problem[];
   /** Set only if everything has been checked, just now, and no problem was found. */
   allClear: string | undefined;
+  /** Sentences on how far back history goes. */
+  reach: string[];
   sources: (SourceStatus & { doubt: string | undefined })[];
   slowed: { controller: string; key: string; text: string }[];
   unready: UnreadyObject[];
@@ -89,6 +92,7 @@ function showHealth(health: Health, marks: Marks): { live: LiveStatus; failing: 
       stale,
       problems,
       allClear: isClear ? allClearOf(status) : undefined,
+      reach: health.reach ? describeReach(health.reach) : [],
       sources: sources.map((each) => ({ ...each, doubt: doubtOf(each) })),
       slowed: slowed.map((each) => ({ controller: each.controller, key: each.key, text: describeSlowing(each) })),
       unready: findings.unready.slice(0, MAX_LISTED).map((each) => ({ ...each, kind: groupKindOf(each) })),

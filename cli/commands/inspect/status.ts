@@ -6,6 +6,8 @@ import {
   problemsOf,
   type Problem,
 } from '../../../libs/history/live/problems.ts';
+import { readReach, type HistoryReach } from '../../../libs/history/live/reach.ts';
+import { describeReach } from '../../../libs/history/live/reach-words.ts';
 import {
   readStatus,
   type ControllerStatus,
@@ -13,7 +15,7 @@ import {
   type SourceStatus,
 } from '../../../libs/history/live/status.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
-import { UserError } from '../../../libs/shared/process/errors.ts';
+import { messageOf, UserError } from '../../../libs/shared/process/errors.ts';
 import { sleep } from '../../../libs/shared/process/tasks.ts';
 import { formatDuration, formatSize } from '../../../libs/shared/process/units.ts';
 import { printFights, printSlowed } from './loops.ts';
@@ -35,7 +37,7 @@ function stateOf(state: string): Span {
   return styled(STYLES[state] ?? 'yellow', state);
 }
 
-type Report = InstanceStatus & Findings & { problems: Problem[] };
+type Report = InstanceStatus & Findings & { problems: Problem[]; history: HistoryReach | null };
 
 function sourceRow(source: SourceStatus): Span[] {
   const { name, state, cause, stale, objects, lastContactMs, lag } = source;
@@ -87,7 +89,7 @@ function retryIn(delayMs: number): string {
 }
 
 function printText(status: Report, out: Terminal): void {
-  const { instance, nats, historyFrom, streams, members, sources, controllers, unhosted, failing, unready, problems } =
+  const { instance, nats, history, streams, members, sources, controllers, unhosted, failing, unready, problems } =
     status;
   const section = (headings: string[], rows: Span[][]): void => {
     if (rows.length === 0) return;
@@ -102,7 +104,8 @@ function printText(status: Report, out: Terminal): void {
     ([role, { bytes, maxBytes }]) => `${role.toUpperCase()} ${formatSize(bytes)} of ${formatSize(maxBytes)}`,
   );
   out.line('Instance ', styled('bold', instance), ` on NATS ${nats.version} at ${nats.address}`);
-  out.line(`${formatDuration(Date.now() - Date.parse(historyFrom))} of history. ${sizes.join(', ')}.`);
+  out.line(`${sizes.join(', ')}.`);
+  for (const line of history ? describeReach(history) : []) out.line(line);
   for (const { severity, summary } of problems) out.line(styled(severity === 'error' ? 'red' : 'yellow', summary));
   if (problems.length === 0) out.line(styled('green', allClearOf(status)));
   section(
@@ -180,7 +183,11 @@ export async function printStatus(
   };
   const status = await read();
   const findings = await readFindings(log);
-  const report = { ...status, ...findings, problems: problemsOf(status, findings) };
+  const history = await readReach(log).catch((error: unknown) => {
+    findings.unchecked.push(`How far history reaches could not be read: ${messageOf(error)}`);
+    return null;
+  });
+  const report = { ...status, history, ...findings, problems: problemsOf(status, findings) };
   if (output === 'json') out.json(report, 2);
   else printText(report, out);
   const obstacles = wait === undefined ? [] : obstaclesIn(status);

@@ -6,6 +6,10 @@ import { getMessage } from '../nats/reader.ts';
 import { streamState, type StreamState } from '../nats/streams.ts';
 import { GAPS_KEY, type Gap, type GapList } from './gaps.ts';
 
+/** Above the first share of its size limit, EVENTS loses history early, down to the second. */
+export const PRESSURE_SHARE = 0.8;
+export const RELIEVED_SHARE = 0.6;
+
 /** What has been removed from EVENTS. The watcher announces each removal first, so this covers all earlier reads. */
 export interface Losses {
   state: StreamState;

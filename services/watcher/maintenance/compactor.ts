@@ -9,7 +9,7 @@ import {
 import { HORIZON_KEY, type Horizon } from '../../../libs/shared/membership/members.ts';
 import { scan, type LogMessage } from '../../../libs/shared/nats/reader.ts';
 import { deleteOldMarkers, streamState, type StreamState } from '../../../libs/shared/nats/streams.ts';
-import { horizonIn } from '../../../libs/shared/records/losses.ts';
+import { horizonIn, PRESSURE_SHARE, RELIEVED_SHARE } from '../../../libs/shared/records/losses.ts';
 import { Bucket } from '../../../libs/shared/nats/bucket.ts';
 import { isStillStored } from '../../../libs/shared/nats/continuity.ts';
 import type { Logger } from '../../../libs/shared/process/logger.ts';
@@ -27,8 +27,6 @@ export interface CompactorDependencies {
   maxBytes: number;
 }
 
-const PRESSURE_SHARE = 0.8;
-const RELIEVED_SHARE = 0.6;
 const SIZE_CHECK_MS = 1000;
 const MAX_INTERVAL_MS = 600_000;
 /** The bytes that the file store adds to each message, and the headers that every commit has. */
