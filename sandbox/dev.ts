@@ -16,7 +16,7 @@ import { startNats } from './nats.ts';
 import { freePort } from './ports.ts';
 import { prepareWatcher } from './rights.ts';
 import { CLI_PATH, startService, type SandboxService, type ServiceOptions } from './services.ts';
-import { shellQuote } from './shell-quote.ts';
+import { shellQuote } from '../libs/shared/process/shell-quote.ts';
 import type { Supervisor } from './supervisor.ts';
 import { findOptionalTool, type Say } from './tools/index.ts';
 import { webhookFlags } from './webhooks.ts';

@@ -3,7 +3,7 @@ import { chmodSync, cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { PACKAGE_ROOT } from '../../libs/shared/process/version.ts';
 import { CLI_PATH, withoutOwnSettings } from '../../sandbox/services.ts';
-import { shellQuote } from '../../sandbox/shell-quote.ts';
+import { shellQuote } from '../../libs/shared/process/shell-quote.ts';
 import { findTool } from '../../sandbox/tools/index.ts';
 import { folderWith } from '../cli/project/helpers.ts';
 

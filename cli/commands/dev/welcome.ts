@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { DevEnvironment } from '../../../sandbox/dev.ts';
-import { shellQuote } from '../../../sandbox/shell-quote.ts';
+import { shellQuote } from '../../../libs/shared/process/shell-quote.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
 
 type Suggestion = [what: string, command: string];

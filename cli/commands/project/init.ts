@@ -2,7 +2,7 @@ import { lstatSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../../../libs/shared/process/errors.ts';
 import { PACKAGE_ROOT } from '../../../libs/shared/process/version.ts';
-import { shellQuote } from '../../../sandbox/shell-quote.ts';
+import { shellQuote } from '../../../libs/shared/process/shell-quote.ts';
 import { originOf } from './init-origin.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
 
