@@ -74,7 +74,12 @@ async function writeAll(path: string, objects: StoredObject[]): Promise<void> {
 async function forkAll(supervisor: Supervisor, from: string, expected: number): Promise<number> {
   const module = { crds: [Widget.crd], namespace: undefined, settings: {}, failure: undefined };
   let began = performance.now();
-  const fork = await Fork.open({ from, at: undefined, secrets: undefined, inspect: () => Promise.resolve(module) });
+  const fork = await Fork.open({
+    from: [from],
+    at: undefined,
+    secrets: undefined,
+    inspect: () => Promise.resolve(module),
+  });
   const readingMs = performance.now() - began;
   // The last thing that it says is that the restore begins.
   const { kubeconfig } = await fork.startCluster(supervisor, { say: () => void (began = performance.now()) }, []);

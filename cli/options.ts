@@ -1,8 +1,11 @@
+import { statSync } from 'node:fs';
+import { dirname, extname } from 'node:path';
 import { Option, type Command } from 'commander';
 import { UserError } from '../libs/shared/process/errors.ts';
 import {
   flagOf,
   oneOf,
+  PATH_SEPARATOR,
   resolveSettings,
   variableOf,
   type SettingsOf,
@@ -31,6 +34,32 @@ export function appended(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+/** Whether a word is another file of the glob that gave `first`, and not an argument such as `pods` or `cm/app.conf`. */
+function isSibling(word: string, first: string): boolean {
+  try {
+    if (word.startsWith('-') || !statSync(word).isFile()) return false;
+  } catch {
+    return false;
+  }
+  return extname(word) === extname(first)
+    ? extname(word) !== '' || word.includes('/')
+    : dirname(word) !== '.' && dirname(word) === dirname(first);
+}
+
+/** A shell turns `-f *.gz` into one flag and many words. A variadic option would take the command's arguments too. */
+function takeGlobs(command: Command, { short, long }: Option): void {
+  const parseOptions = command.parseOptions.bind(command);
+  command.parseOptions = (words) => {
+    let first: string | undefined;
+    const flagged = words.flatMap((word, at) => {
+      if (first !== undefined && isSibling(word, first)) return `${long}=${word}`;
+      first = at > 0 && [short, long].includes(words[at - 1]) ? word : undefined;
+      return word;
+    });
+    return parseOptions(flagged);
+  };
+}
+
 /** Adds a flag for each setting. The function returned reads and checks them all, once the command has been chosen. */
 export function addSettings<Table extends SettingTable>(
   command: Command,
@@ -45,8 +74,10 @@ export function addSettings<Table extends SettingTable>(
     const flags = `${setting.short ? `${setting.short}, ` : ''}${flagOf(name)} ${value}`;
     const option = new Option(flags, notes ? `${setting.help} (${notes})` : setting.help);
     if (setting.bare !== undefined) option.preset(setting.bare);
-    if (setting.repeatable)
-      option.argParser((value: string, earlier?: string) => (earlier ? `${earlier},${value}` : value));
+    const separator = setting.files ? PATH_SEPARATOR : ',';
+    if (setting.repeatable || setting.files)
+      option.argParser((value: string, earlier?: string) => (earlier ? earlier + separator + value : value));
+    if (setting.files) takeGlobs(command, option);
     command.addOption(option);
   }
   return (environment = process.env) => resolveSettings(table, command.opts(), environment);

@@ -1,12 +1,25 @@
 import { HistoryMovedError, type Archive } from '../../libs/history/archive/archive.ts';
 import type { LogConnection } from '../../libs/shared/nats/connection.ts';
-import { flagOf, text, type SettingsOf, type SettingTable } from '../../libs/shared/process/settings.ts';
+import {
+  flagOf,
+  PATH_SEPARATOR,
+  someFiles,
+  type SettingsOf,
+  type SettingTable,
+} from '../../libs/shared/process/settings.ts';
 import { inspectSettings, withLog } from './log.ts';
 import { Progress } from '../output/progress.ts';
 
+/** The common fields of a flag that names bundles. */
+export const bundlesSetting = { ...someFiles, value: 'bundle' } as const;
+
 /** Where a command finds history. */
 export const archiveSettings = {
-  file: { value: 'bundle', short: '-f', env: false, help: 'read this bundle in place of NATS', parse: text },
+  file: {
+    ...bundlesSetting,
+    short: '-f',
+    help: 'read this bundle, or folder of them, in place of NATS; may be repeated',
+  },
   ...inspectSettings,
 } satisfies SettingTable;
 
@@ -14,7 +27,7 @@ export type ArchiveSettings = SettingsOf<typeof archiveSettings>;
 
 /** Of the flags as they were typed, the words with which another command finds the same history. They hold no credentials. */
 export function archiveFlagsIn(typed: Record<string, string | undefined>): string[] {
-  if (typed.file !== undefined) return ['-f', typed.file];
+  if (typed.file !== undefined) return typed.file.split(PATH_SEPARATOR).flatMap((path) => ['-f', path]);
   const servers = typed.natsUrl === undefined ? undefined : archiveSettings.natsUrl.parse(typed.natsUrl);
   return Object.entries<SettingTable[string]>(inspectSettings).flatMap(([name, { confidential }]) => {
     const open = confidential ? undefined : typed[name];
@@ -26,12 +39,12 @@ export function archiveFlagsIn(typed: Record<string, string | undefined>): strin
 /** `log` is undefined for a bundle. */
 type Use<T> = (archive: Archive, progress: Progress, log?: LogConnection) => Promise<T>;
 
-/** Opens the bundle, or else the live log. The progress line is gone by the time that this ends. */
+/** Opens the bundles, or else the live log. The progress line is gone by the time that this ends. */
 export async function withArchive<T>(settings: ArchiveSettings, use: Use<T>): Promise<T> {
   const progress = new Progress();
   try {
     if (settings.file !== undefined) {
-      const bundle = await (await import('../../libs/history/bundle/reader.ts')).Bundle.open(settings.file);
+      const bundle = await (await import('../../libs/history/joined/open.ts')).openBundles(settings.file);
       return await use(bundle, progress).finally(() => bundle.close());
     }
     const { openLiveArchive } = await import('../../libs/history/archive/live-archive.ts');

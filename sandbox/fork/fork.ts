@@ -1,5 +1,6 @@
 import type { Manager } from '../../libs/engine/index.ts';
-import { Bundle } from '../../libs/history/bundle/reader.ts';
+import type { Archive } from '../../libs/history/archive/archive.ts';
+import { openBundles } from '../../libs/history/joined/open.ts';
 import type { Origin } from '../../libs/history/replay/offline-code.ts';
 import { readSecretsFile, type GivenSecret } from '../../libs/history/secrets-file.ts';
 import { BUILT_IN_CRDS } from '../../libs/resources/crds.ts';
@@ -20,8 +21,8 @@ import { Store } from './store.ts';
 import type { ForkClock, WorkerSetUp } from './worker.ts';
 
 export interface ForkRequest {
-  /** The path of a bundle. */
-  from: string;
+  /** The paths of bundles, or of folders of them. */
+  from: string[];
   at: ForkPoint | undefined;
   /** The path of a file of Secrets. */
   secrets: string | undefined;
@@ -35,8 +36,8 @@ export interface PlayHooks {
   onClock?: () => void;
 }
 
-async function withBundle<T>(path: string, read: (bundle: Bundle) => Promise<T>): Promise<T> {
-  const bundle = await Bundle.open(path);
+async function withBundle<T>(paths: string[], read: (bundle: Archive) => Promise<T>): Promise<T> {
+  const bundle = await openBundles(paths);
   return read(bundle).finally(() => bundle.close());
 }
 
@@ -45,7 +46,7 @@ export class Fork {
   clock: ForkClock;
   /** How many objects were restored. */
   restored = 0;
-  readonly #from: string;
+  readonly #from: string[];
   readonly #past: Past;
   readonly #module: ModuleFacts;
   readonly #secrets: SecretValues;
@@ -55,7 +56,7 @@ export class Fork {
   /** Those that have not been played. */
   #changes: OutsideChange[] | undefined;
 
-  private constructor(from: string, past: Past, module: ModuleFacts, given: GivenSecret[], notes: Notes) {
+  private constructor(from: string[], past: Past, module: ModuleFacts, given: GivenSecret[], notes: Notes) {
     this.#from = from;
     this.#past = past;
     this.#module = module;

@@ -1,5 +1,6 @@
 import { memberId } from '../../libs/engine/sets/identity.ts';
 import type { Archive, Extent } from '../../libs/history/archive/archive.ts';
+import { describeHole, holesWithin } from '../../libs/history/archive/holes.ts';
 import { resolvePoint, type Point } from '../../libs/history/archive/points.ts';
 import { findRun } from '../../libs/history/archive/run-list.ts';
 import { stateAt, type State } from '../../libs/history/archive/state.ts';
@@ -141,6 +142,8 @@ export class Past {
     const { namespaces, controllers, sources } = this.extent;
     if (namespaces) notes.add('missing', undefined, `The bundle has only the namespaces ${namespaces.join(', ')}.`);
     if (controllers) notes.add('missing', undefined, `The bundle has only what ${controllers.join(', ')} read.`);
+    for (const hole of holesWithin(this.extent, this.moment.timeMs))
+      notes.add('missing', undefined, describeHole(hole));
     for (const source of Object.values(sources)) {
       if (!markers.some((marker) => isKind(marker.source, source)))
         notes.add('missing', source, 'It was not being recorded at that point.');

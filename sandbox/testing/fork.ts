@@ -30,7 +30,7 @@ export async function openFork(options: SandboxOptions): Promise<Fork | undefine
   }
   const code = moduleToReplay({ adders: [controllers].flat(), version: undefined }, options);
   return Fork.open({
-    from: pathOf(from),
+    from: [pathOf(from)],
     at: pointOf(at),
     secrets: secrets && pathOf(secrets),
     inspect: (origins) => inspectModule(code, origins),

@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
 import { HistoryMovedError, type Archive } from '../../libs/history/archive/archive.ts';
+import { describeHole } from '../../libs/history/archive/holes.ts';
 import { openLiveArchive } from '../../libs/history/archive/live-archive.ts';
 import { ArchiveMarks } from '../../libs/history/timeline/archive-marks.ts';
 import { LiveMarks } from '../../libs/history/timeline/live-marks.ts';
@@ -11,7 +12,13 @@ const MAX_ATTEMPTS = 5;
 
 export type Origin =
   | { type: 'live'; instance: string; address: string }
-  | { type: 'bundle'; name: string; namespaces: string[] | undefined; controllers: string[] | undefined };
+  | {
+      type: 'bundle';
+      name: string;
+      namespaces: string[] | undefined;
+      controllers: string[] | undefined;
+      holes: string[];
+    };
 
 /** The history that the page shows. */
 export interface HistorySource {
@@ -43,9 +50,9 @@ export function liveSource(log: LogConnection): HistorySource {
 }
 
 export function bundleSource(bundle: Archive, path: string): HistorySource {
-  const { namespaces, controllers } = bundle.extent;
+  const { namespaces, controllers, holes = [] } = bundle.extent;
   return {
-    origin: { type: 'bundle', name: basename(path), namespaces, controllers },
+    origin: { type: 'bundle', name: basename(path), namespaces, controllers, holes: holes.map(describeHole) },
     reader: new ArchiveMarks(bundle),
     read: (use) => use(bundle),
   };

@@ -38,7 +38,7 @@ export const stateSettings = {
 const several = { repeatable: true, parse: names };
 
 export const exportSettings = {
-  file: { ...archiveSettings.file, help: 'the file to write' },
+  file: { value: 'bundle', short: '-f', env: false, help: 'the file to write', parse: text },
   since: { ...point, help: 'begin here, and not with the oldest history' },
   until: { ...point, help: 'end here, and not now' },
   controller: {

@@ -1,4 +1,5 @@
 import type { Archive, Extent } from '../../../libs/history/archive/archive.ts';
+import { describeHole, holeAround } from '../../../libs/history/archive/holes.ts';
 import { namesKind } from '../../../libs/history/archive/kind-names.ts';
 import { describePoint, describePosition, resolvePoint, type Point } from '../../../libs/history/archive/points.ts';
 import { stateAt, type State } from '../../../libs/history/archive/state.ts';
@@ -8,7 +9,7 @@ import { isProjected } from '../../../libs/shared/kube/projection.ts';
 import type { Selector } from '../../../libs/shared/kube/selectors.ts';
 import { isWhole } from '../../../libs/shared/records/events.ts';
 import { millisecondsOf } from '../../../libs/shared/records/format.ts';
-import { describeSource, type Source } from '../../../libs/shared/records/sources.ts';
+import { describeSource, sourceId, type Source } from '../../../libs/shared/records/sources.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import { formatDuration } from '../../../libs/shared/process/units.ts';
 import { withSteadyArchive, type ArchiveSettings } from '../../connect/archive.ts';
@@ -102,6 +103,8 @@ async function readState(archive: Archive, request: StateRequest, progress: Prog
     if (namespace === undefined) warnings.push(limit);
     else if (!namespaces.includes(namespace)) throw new UserError(limit);
   }
+  const holes = state.markers.flatMap(({ source }) => holeAround(archive.extent, sourceId(source), sequence) ?? []);
+  for (const hole of new Set(holes)) warnings.push(`${describeHole(hole)} The log had not caught up at that point.`);
   let timeMs = await timeOf(archive, at);
   if (file !== undefined && timeMs > millisecondsOf(end.time)) {
     warnings.push(`This is the state at the end of the bundle, ${describePosition(end)}.`);

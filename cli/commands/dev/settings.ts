@@ -1,5 +1,12 @@
 import { parsePoint } from '../../../libs/history/archive/points.ts';
-import { integer, onOrOff, text, type SettingsOf, type SettingTable } from '../../../libs/shared/process/settings.ts';
+import {
+  integer,
+  onOrOff,
+  someFiles,
+  text,
+  type SettingsOf,
+  type SettingTable,
+} from '../../../libs/shared/process/settings.ts';
 import { reconcilerSettings } from '../../../services/reconcilers/settings.ts';
 
 /** They are choices made anew each time, so none comes from the environment. */
@@ -24,7 +31,7 @@ export const devSettings = {
   controllers: { ...reconcilerSettings.controllers, help: 'run this module, and restart it on every save' },
   // Only the path: the workers read the file, again after each save.
   settings: { ...reconcilerSettings.settings, parse: text },
-  from: { value: 'bundle', env: false, help: 'start the sandbox with the objects of this bundle', parse: text },
+  from: { ...someFiles, value: 'bundle', help: 'start the sandbox with the objects of this bundle, or of several' },
   ...forkSettings,
 } satisfies SettingTable;
 

@@ -2,9 +2,9 @@ import { execFile, type ExecFileException } from 'node:child_process';
 import { Mutex } from 'async-mutex';
 import type { ReplayReport } from '../../../libs/history/replay/report.ts';
 import { parseExact } from '../../../libs/shared/json/exact.ts';
-import { flagOf, variableOf, type SettingTable } from '../../../libs/shared/process/settings.ts';
+import { flagOf, PATH_SEPARATOR, variableOf, type SettingTable } from '../../../libs/shared/process/settings.ts';
 import { CLI_PATH } from '../../../sandbox/services.ts';
-import { shellQuote } from '../../../sandbox/shell-quote.ts';
+import { shellQuote } from '../../../libs/shared/process/shell-quote.ts';
 import type { Replayed, Replayer } from '../../../ui/server/replayer.ts';
 import { archiveSettings } from '../../connect/archive.ts';
 
@@ -54,7 +54,7 @@ export class ReplayProcesses implements Replayer {
       const [value, setting] = [flags[name], ARCHIVE_SETTINGS[name]];
       if (value === undefined) continue;
       if (setting?.confidential) this.#environment[variableOf(name, setting)] = value;
-      else this.#words.push(flagOf(name), value);
+      else for (const each of value.split(PATH_SEPARATOR)) this.#words.push(flagOf(name), each);
     }
     const servers = flags.natsUrl === undefined ? [] : archiveSettings.natsUrl.parse(flags.natsUrl);
     if (servers.length > 0 && flags.file === undefined)

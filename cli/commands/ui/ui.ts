@@ -1,4 +1,4 @@
-import { Bundle } from '../../../libs/history/bundle/reader.ts';
+import { openBundles } from '../../../libs/history/joined/open.ts';
 import { whenAborted } from '../../../libs/shared/process/tasks.ts';
 import { bundleSource, liveSource, type HistorySource } from '../../../ui/server/history-source.ts';
 import { serveUi } from '../../../ui/server/server.ts';
@@ -19,6 +19,7 @@ export async function ui(settings: UiSettings, flags: Flags, out: Terminal, sign
     await whenAborted(signal);
   };
   if (file === undefined) return withLog(settings, (log) => serve(liveSource(log), `instance ${log.names.instance}`));
-  const bundle = await Bundle.open(file);
-  await serve(bundleSource(bundle, file), file).finally(() => bundle.close());
+  const bundle = await openBundles(file);
+  const name = `${file[0]}${file.length > 1 ? ` and ${file.length - 1} more` : ''}`;
+  await serve(bundleSource(bundle, name), name).finally(() => bundle.close());
 }

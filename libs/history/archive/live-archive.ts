@@ -43,6 +43,7 @@ function removedFrom({ lastSequence, messages }: StreamState): number {
 
 class LiveArchive implements Archive {
   readonly extent: Extent;
+  readonly instance: string;
   readonly #log: LogConnection;
   readonly #stream: string;
   readonly #lastRun: number;
@@ -53,6 +54,7 @@ class LiveArchive implements Archive {
 
   constructor(log: LogConnection, extent: Extent, events: StreamState, results: StreamState) {
     this.extent = extent;
+    this.instance = log.names.instance;
     this.#log = log;
     this.#stream = log.names.stream('events');
     this.#lastRun = results.lastSequence;

@@ -2,6 +2,7 @@ import { millisecondsOf, type Position } from '../../shared/records/format.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import { parseDuration } from '../../shared/process/units.ts';
 import type { Archive, Extent } from './archive.ts';
+import { describeHole, type Hole } from './holes.ts';
 
 /** A point of history as a person names it. */
 export type Point = { sequence: number } | { timeMs: number };
@@ -42,6 +43,12 @@ export function isBeforeHorizon(point: Point, { horizon }: Extent): boolean {
   return 'sequence' in point ? point.sequence < horizon.sequence : point.timeMs < millisecondsOf(horizon.time);
 }
 
+function isWithin(point: Point, { from, to }: Hole): boolean {
+  return 'sequence' in point
+    ? point.sequence > from.sequence && point.sequence < to.sequence
+    : point.timeMs > millisecondsOf(from.time) && point.timeMs < millisecondsOf(to.time);
+}
+
 /** The sequence of a point at which the archive is exact. A time after its end means the end. */
 export async function resolvePoint(archive: Archive, point: Point): Promise<number> {
   const { horizon, end } = archive.extent;
@@ -50,6 +57,8 @@ export async function resolvePoint(archive: Archive, point: Point): Promise<numb
       `History does not reach back to ${describePoint(point)}. The earliest point is ${describePosition(horizon)}.`,
     );
   }
+  const hole = archive.extent.holes?.find((each) => isWithin(point, each));
+  if (hole) throw new UserError(`The state at ${describePoint(point)} is not known. ${describeHole(hole)}`);
   if ('timeMs' in point) return archive.sequenceAt(point.timeMs);
   if (point.sequence <= end.sequence) return point.sequence;
   throw new UserError(`History does not reach ${describePoint(point)}. The latest point is ${describePosition(end)}.`);

@@ -40,6 +40,7 @@ export interface Contents {
 
 export interface Exported {
   bytes: number;
+  instance: string | undefined;
   extent: Extent;
   contents: Contents;
   witness: RequestCoverage;
@@ -93,6 +94,7 @@ class Export {
     const requests = withoutUsers ? 0 : await this.#addRequests(ids, horizon, end);
     const coverage = (await this.#archive.requestCoverage?.()) ?? NO_REQUESTS;
     return {
+      instance: this.#archive.instance,
       witness: withoutUsers ? { ...NO_REQUESTS, state: 'left-out' } : coverage,
       extent: { horizon, end, sources: Object.fromEntries(sources), gaps, namespaces, controllers },
       contents: {

@@ -114,6 +114,7 @@ export const HIDDEN_FROM_OLDER_READERS = { of: 'events', least: -1, most: -1 } a
 export const manifestSchema = z.object({
   createdAt: z.string(),
   createdBy: z.string(),
+  instance: z.string().optional(),
   extent: z.object({
     horizon: position,
     end: position,

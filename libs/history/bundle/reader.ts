@@ -153,14 +153,22 @@ async function readManifest(file: BundleFile, size: number): Promise<Manifest> {
 
 /** A bundle's history. Any number of reads may go on side by side, until it is closed. */
 export class Bundle implements Archive {
+  readonly path: string;
+  readonly createdAt: string;
+  readonly instance: string | undefined;
   readonly extent: Extent;
+  readonly witness: RequestCoverage;
   readonly #file: BundleFile;
-  readonly #coverage: RequestCoverage;
   readonly #blocks: (Block & { at: number })[] = [];
 
-  private constructor(file: BundleFile, { extent, blocks, witness }: Manifest) {
-    this.#coverage = witness ?? NO_REQUESTS;
-    this.extent = extent;
+  private constructor(path: string, file: BundleFile, { createdAt, instance, extent, blocks, witness }: Manifest) {
+    this.path = path;
+    this.createdAt = createdAt;
+    this.instance = instance;
+    this.witness = witness ?? NO_REQUESTS;
+    // The schema has not checked `holes`, which no export writes.
+    const { holes: _holes, ...checked }: Extent = extent;
+    this.extent = checked;
     this.#file = file;
     let at = SEAL_BYTES;
     for (const block of blocks) {
@@ -179,7 +187,7 @@ export class Bundle implements Archive {
     if (!found.isFile()) refuse('it is not a regular file');
     const file = new BundleFile(path, await open(path).catch(refuse));
     try {
-      return new Bundle(file, await readManifest(file, found.size));
+      return new Bundle(path, file, await readManifest(file, found.size));
     } catch (error) {
       await file.close();
       throw error;
@@ -247,7 +255,7 @@ export class Bundle implements Archive {
   }
 
   requestCoverage(): Promise<RequestCoverage> {
-    return Promise.resolve(this.#coverage);
+    return Promise.resolve(this.witness);
   }
 
   async sequenceAt(timeMs: number): Promise<number> {

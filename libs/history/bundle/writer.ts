@@ -32,6 +32,7 @@ const compress = promisify(gzip);
 type Holding = Block['of'] | 'requests';
 
 interface Summary {
+  instance?: string | undefined;
   extent: Extent;
   contents: object;
   witness?: RequestCoverage | undefined;
@@ -73,11 +74,11 @@ class BlockWriter implements BundleSink {
   }
 
   /** Resolves with the size of the file. */
-  async end({ extent, contents, witness }: Summary): Promise<number> {
+  async end({ instance, extent, contents, witness }: Summary): Promise<number> {
     await this.#closeBlock();
     const manifestAt = this.#bytes;
     const origin = { createdAt: new Date().toISOString(), createdBy: `tidelog ${VERSION}` };
-    const manifest = { ...origin, contents, extent, witness, blocks: this.#blocks };
+    const manifest = { ...origin, instance, contents, extent, witness, blocks: this.#blocks };
     await this.#write(await compress(`${JSON.stringify(manifest)}\n`));
     await this.#put(trailerBytes({ manifestAt, sha256: this.#hash.digest('hex') }));
     return this.#bytes + SEAL_BYTES;

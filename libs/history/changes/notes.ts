@@ -4,6 +4,7 @@ import { streamState } from '../../shared/nats/streams.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import { describeSource } from '../../shared/records/sources.ts';
 import type { Extent, RequestCoverage } from '../archive/archive.ts';
+import { describeHole, holesWithin } from '../archive/holes.ts';
 import { formatTime } from '../archive/points.ts';
 import { loadEntries, membersIn } from '../live/status.ts';
 import type { Entry } from './list.ts';
@@ -43,6 +44,9 @@ export function notesOnExtent(extent: Extent, asked: Asked, after: number, isLiv
     Object.keys(sources).length === 0 && 'No kind is recorded. Start "tidelog watcher" with --record.',
     sinceMs < firstMs && `History begins at ${secondOf(firstMs)}, so earlier changes are not known.`,
     !isLive && untilMs > lastMs && `This bundle ends at ${secondOf(lastMs)}, so later changes are not known.`,
+    ...holesWithin(extent, asked.sinceMs, untilMs).map(
+      (hole) => `${describeHole(hole)} Changes in that time may be late, merged or missing.`,
+    ),
     namespaces &&
       !namespaces.includes(namespace ?? '') &&
       `This bundle has only the namespaces ${namespaces.join(', ')}.`,

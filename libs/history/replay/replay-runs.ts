@@ -4,6 +4,7 @@ import { millisecondsOf } from '../../shared/records/format.ts';
 import type { RunRecord } from '../../shared/records/results.ts';
 import { messageOf } from '../../shared/process/errors.ts';
 import type { Archive, Extent, RecordedEvent } from '../archive/archive.ts';
+import { holeAround } from '../archive/holes.ts';
 import { describePosition } from '../archive/points.ts';
 import { PastState, type Rewind } from './blind-spots.ts';
 import type { OfflineCode, OfflineController } from './offline-code.ts';
@@ -45,6 +46,8 @@ function outOfReach({ snapshot, startedAt }: RunRecord, extent: Extent): NotRepl
   const { horizon, end } = extent;
   if (snapshot.log !== horizon.log) return notReplayable('before-horizon', 'it read a log that has since been wiped');
   if (snapshot.sequence > end.sequence) return notReplayable('unknown-state', 'history ends before its snapshot');
+  const [hole] = Object.keys(snapshot.sources).flatMap((id) => holeAround(extent, id, snapshot.sequence) ?? []);
+  if (hole) return notReplayable('unknown-state', 'it read the state at a point that none of the bundles has');
   const isGone = snapshot.sequence < horizon.sequence && startedAt < millisecondsOf(horizon.time);
   return isGone ? beforeHorizon(extent) : undefined;
 }

@@ -14,12 +14,17 @@ export interface Setting<T> {
   default?: string | undefined;
   /** The flag may be repeated; the values are joined with commas before they are parsed. */
   repeatable?: boolean;
+  /** The flag names files, and may be repeated or followed by more of them. Use `PATH_SEPARATOR` to part the values. */
+  files?: boolean;
   /** What the flag means when it is given no value. Without this it needs one. */
   bare?: string;
   /** The value may hold a password, so no message repeats it. */
   confidential?: boolean;
   parse: (text: string) => T;
 }
+
+/** No path can contain it. */
+export const PATH_SEPARATOR = '\0';
 
 export type SettingTable = Record<string, Setting<unknown>>;
 
@@ -62,6 +67,13 @@ export function text(value: string): string {
   if (value === '') throw new UserError('It cannot be empty.');
   return value;
 }
+
+/** The common fields of a setting that names one file or more. */
+export const someFiles = {
+  files: true,
+  env: false,
+  parse: (value: string): string[] => value.split(PATH_SEPARATOR).map(text),
+} as const;
 
 export function matching(pattern: RegExp, advice: string): (value: string) => string {
   return (value) => {

@@ -75,6 +75,21 @@ describe.concurrent('tidelog export', () => {
   test('needs a file', async () => expectOneLine(expect, await instance.cli('export'), '-f'));
 });
 
+test('the files of a glob, or of repeated flags, are one history', async () => {
+  const [early, late] = [`${bundle}.early, too.gz`, `${bundle}.late.gz`];
+  await instance.cli('export', '-f', early, '--until', leaked);
+  await instance.cli('export', '-f', late, '--since', first);
+  const app = ['configmap/app', '-n', 'shop'];
+  const [whole, joined, why] = await Promise.all([
+    offline('history', ...app),
+    tidelog(['history', '-f', late, early, ...app]),
+    tidelog(['why', ...app, '-f', late, '-f', early]),
+  ]);
+  expect(whole.stdout).toContain('green');
+  expect(joined.stdout).toBe(whole.stdout);
+  expect(why.stdout).toContain('green');
+});
+
 test("a user's name can be left out of a bundle, and erased", async () => {
   const user = 'alice@example.com';
   const app = await client.get(ConfigMap, 'shop/app');

@@ -32,6 +32,7 @@ function narrowingsOf(origin: Origin): string[] {
   return [
     ...(origin.namespaces ? [`This bundle has only the namespaces ${origin.namespaces.join(', ')}.`] : []),
     ...(origin.controllers ? [`This bundle has only the runs of ${origin.controllers.join(', ')}.`] : []),
+    ...origin.holes,
   ];
 }
 
@@ -77,6 +78,13 @@ export function OverviewView({ params }: Pick<Route, 'params'>): ReactNode {
                   <Members live={answer.live} />
                   <Sources live={answer.live} />
                 </div>
+                {answer.live.reach.length > 0 && (
+                  <Section title="History kept">
+                    {answer.live.reach.map((line) => (
+                      <p key={line}>{line}</p>
+                    ))}
+                  </Section>
+                )}
               </>
             ) : (
               <Section title="Sources" count={answer.sourceNames.length}>
