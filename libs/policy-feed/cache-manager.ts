@@ -5,7 +5,7 @@ import type { Informers } from '../engine/informers/informers.ts';
 import type { InventoryKind } from '../policy/constraints/types.ts';
 import type { ProcessExcluder } from '../policy/excluder.ts';
 import { isUnserved } from '../shared/kube/absence.ts';
-import { groupKindOf, keyOf, type KindName, type StoredObject } from '../shared/kube/objects.ts';
+import { keyOf, type KindName, type StoredObject } from '../shared/kube/objects.ts';
 import { isSecretKind } from '../shared/kube/redaction.ts';
 import { sourceId, sourceOf, type Source } from '../shared/records/sources.ts';
 import type { Logger } from '../shared/process/logger.ts';
@@ -168,15 +168,9 @@ export class CacheManager {
     for (const listener of this.stateListeners) listener();
   }
 
-  #belongs({ metadata, ...kind }: StoredObject): boolean {
-    // The objects in a terminating Namespace are still reviewed, as their finalizers come off.
-    if (groupKindOf(kind) === 'Namespace') return !this.#excluder.excludes('sync', metadata.name);
-    return !metadata.deletionTimestamp && !this.#excluder.excludes('sync', metadata.namespace ?? '');
-  }
-
   #set({ objects }: Synced, key: string, given: StoredObject | undefined): void {
     const old = objects.get(key);
-    const object = given && this.#belongs(given) ? given : undefined;
+    const object = given && this.#excluder.syncs(given) ? given : undefined;
     if (object) objects.set(key, object);
     else objects.delete(key);
     if (old?.metadata.resourceVersion === object?.metadata.resourceVersion) return;

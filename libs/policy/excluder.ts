@@ -1,4 +1,5 @@
 import type { ConfigSpec } from '../resources/config.ts';
+import { groupKindOf, type StoredObject } from '../shared/kube/objects.ts';
 import { compilePattern } from './patterns.ts';
 
 export type ExcludableProcess = 'audit' | 'sync' | 'webhook' | 'mutation-webhook';
@@ -27,5 +28,13 @@ export class ProcessExcluder {
       ({ processes, patterns }) =>
         (processes.includes(process) || processes.includes('*')) && patterns.some((fits) => fits(namespace)),
     );
+  }
+
+  /** Whether an object of a synced kind belongs in the inventory. */
+  syncs(object: StoredObject): boolean {
+    const { name, namespace = '', deletionTimestamp } = object.metadata;
+    // The objects in a terminating Namespace are still reviewed, as their finalizers come off.
+    if (groupKindOf(object) === 'Namespace') return !this.excludes('sync', name);
+    return !deletionTimestamp && !this.excludes('sync', namespace);
   }
 }

@@ -8,6 +8,7 @@ import { styled, type Terminal } from '../../output/terminal.ts';
 import type { ReviewOptions } from './input/constraints.ts';
 import {
   mutateSettings,
+  replaySettings,
   FORMATS,
   unglued,
   testSettings,
@@ -88,6 +89,35 @@ function addTest(policy: Command, out: Terminal, notes: Terminal): void {
   });
 }
 
+function addReplay(policy: Command, out: Terminal, notes: Terminal): void {
+  const replay = policy
+    .command('replay')
+    .description('name the recorded changes that policies would have denied')
+    .option(
+      '-f, --filename <path>',
+      'the policies: a file, a folder, or - for standard input; may be repeated',
+      collect,
+    )
+    .option(
+      '--in-force <path>',
+      'the policies that these replace, to see only the difference; may be repeated',
+      appended,
+    )
+    .option('--bundle <file>', 'read this bundle in place of NATS; may be repeated', appended)
+    .addHelpText('after', '\nExits 1 if a change is in violation, 0 if all were checked and none is, and otherwise 2.');
+  const denyOnly = addSwitch(replay, '--deny-only', 'exit 1 only for the action deny, and not for warn or dryrun');
+  const settings = addSettings(replay, replaySettings);
+  // 1 is a verdict, so a usage error, a crash or a reader that hangs up must end in 2.
+  replay.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
+  replay.action(async (flags: { filename?: string[]; inForce?: string[]; bundle?: string[] }) => {
+    let code = 2;
+    process.once('exit', () => (process.exitCode = code));
+    const { filename: paths = [], inForce: inForcePaths = [], bundle: bundles = [] } = flags;
+    const command = { ...settings(), paths, inForcePaths, bundles, denyOnly: denyOnly(), typed: replay.opts() };
+    code = await (await import('./replay.ts')).replayFiles(command, out, notes);
+  });
+}
+
 function addVerify(policy: Command, out: Terminal, notes: Terminal): void {
   const verify = policy.command('verify').description('run Suite files, as gator verify does');
   verify.argument('<path...>', 'a Suite file, a folder, or FOLDER/... for all that is below it');
@@ -153,9 +183,10 @@ function addViolations(policy: Command, out: Terminal, notes: Terminal): void {
 }
 
 export function addPolicyCommands(program: Command, out: Terminal, notes: Terminal): void {
-  const policy = program.command('policy').description('try policies on manifests, and list violations');
+  const policy = program.command('policy').description('try policies on manifests and on history, and list violations');
   addMutate(policy, out, notes);
   addTest(policy, out, notes);
+  addReplay(policy, out, notes);
   addVerify(policy, out, notes);
   addExpand(policy, out, notes);
   addSyncTest(policy, out, notes);

@@ -1,7 +1,7 @@
-import { fieldOf, stringifyJson, type Json, type JsonObject } from '../../../libs/shared/json/values.ts';
+import { stringifyJson, type Json, type JsonObject } from '../../../libs/shared/json/values.ts';
 import type { MutationResult } from '../../../libs/policy/mutation/system.ts';
 import { patchBetween, type Operation } from '../../../libs/shared/json/patch.ts';
-import { pointerStep } from '../../../libs/shared/json/pointer.ts';
+import { pointerStep, valueAtPointer } from '../../../libs/shared/json/pointer.ts';
 import { yamlLines } from '../../../libs/shared/yaml/format.ts';
 import { titleOf } from './input/files.ts';
 import { styled, type Terminal } from '../../output/terminal.ts';
@@ -37,15 +37,6 @@ function splitByAuthor(operation: Operation, result: Mutated): Operation[] {
     splitByAuthor({ op: 'add', path: operation.path + pointerStep(key), value }, result),
   );
   return parts.some(({ path }) => authorsOf(path, result).join() !== authors) ? parts : [operation];
-}
-
-function valueAtPointer(root: Json, pointer: string): Json | undefined {
-  let value: Json | undefined = root;
-  for (const step of pointer.split('/').slice(1)) {
-    const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-    value = Array.isArray(value) ? value[Number(key)] : fieldOf(value, key);
-  }
-  return value;
 }
 
 export function printDiff(results: Mutated[], out: Terminal): void {

@@ -2,7 +2,16 @@ import { parseTime } from '../../../libs/history/archive/points.ts';
 import { opaSettings } from '../../../libs/policy/constraints/settings.ts';
 import { isDnsLabel } from '../../../libs/shared/kube/selectors.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
-import { matching, oneOf, onOrOff, text, type SettingTable } from '../../../libs/shared/process/settings.ts';
+import {
+  integer,
+  listOf,
+  matching,
+  oneOf,
+  onOrOff,
+  text,
+  type SettingTable,
+} from '../../../libs/shared/process/settings.ts';
+import { inspectSettings } from '../../connect/log.ts';
 import { outputSettings } from '../../options.ts';
 
 export const mutateSettings = {
@@ -117,4 +126,27 @@ export const violationSettings = {
   since: { ...time, help: 'all that were found from this time on, or this long ago' },
   until: { ...time, help: 'all that were found up to this time' },
   ...outputSettings,
+} satisfies SettingTable;
+
+export const replaySettings = {
+  since: { ...time, help: 'changes from this time on, or this long ago; by default all of history' },
+  until: { ...time, help: 'changes up to this time' },
+  admitOperations: {
+    value: 'operations',
+    env: false,
+    repeatable: true,
+    help: 'what constraints are asked about; by default as the webhook is registered, or CREATE,UPDATE',
+    parse: listOf(oneOf(['CREATE', 'UPDATE', 'DELETE'])),
+  },
+  limit: { value: 'count', env: false, default: '20', help: 'owners to show for each policy', parse: integer(1, 1000) },
+  saveCase: {
+    value: 'position',
+    env: false,
+    help: 'write the change at this position as a Suite for "policy verify"',
+    parse: integer(1, Number.MAX_SAFE_INTEGER),
+  },
+  outputDir: { value: 'folder', env: false, help: 'where --save-case writes', parse: text },
+  ...outputSettings,
+  ...reviewSettings,
+  ...inspectSettings,
 } satisfies SettingTable;

@@ -21,3 +21,12 @@ export function valueAt(root: Json, path: Path): Json | undefined {
   }
   return value;
 }
+
+export function valueAtPointer(root: Json, pointer: string): Json | undefined {
+  let value: Json | undefined = root;
+  for (const step of pointer.split('/').slice(1)) {
+    const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
+    value = Array.isArray(value) ? value[Number(key)] : fieldOf(value, key);
+  }
+  return value;
+}

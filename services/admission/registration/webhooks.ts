@@ -1,4 +1,10 @@
 import { isBesideGatekeeper, type GatekeeperMode } from '../../../libs/policy-feed/gatekeeper-mode.ts';
+import {
+  MUTATING_WEBHOOK,
+  NOT_IGNORED,
+  REVIEWED_SUBRESOURCES,
+  VALIDATING_WEBHOOK,
+} from '../../../libs/policy/admission.ts';
 import { addressOf, type Target } from '../../../libs/shared/kube/webhook-target.ts';
 import type { Blueprint, Webhook } from '../../../libs/webhooks/registration/blueprint.ts';
 import type { WebhookScope } from './scope.ts';
@@ -21,17 +27,6 @@ const VALIDATED_GROUPS = ['config', 'constraints', 'expansion', 'externaldata', 
   (group) => `${group}.gatekeeper.sh`,
 );
 
-/** The subresources that Gatekeeper's chart covers. A `*` covers no subresource, and these can change what runs or reach into it. */
-const REVIEWED_SUBRESOURCES = [
-  ...['attach', 'binding', 'ephemeralcontainers', 'eviction', 'exec', 'log', 'portforward', 'proxy', 'resize'].map(
-    (subresource) => `pods/${subresource}`,
-  ),
-  ...['deployments', 'replicasets', 'replicationcontrollers', 'statefulsets'].map((resource) => `${resource}/scale`),
-  'nodes/proxy',
-  'services/proxy',
-  'services/status',
-];
-
 function rule(apiGroups: string[], resources: string[], operations = ['CREATE', 'UPDATE']): object {
   return { apiGroups, apiVersions: ['*'], resources, operations, scope: '*' };
 }
@@ -41,7 +36,6 @@ export function blueprintsOf(settings: EndpointSettings, target: Target, namespa
   const gatekeepers = isBesideGatekeeper(settings) ? [settings.gatekeeperNamespace] : [];
   const skipped = [...new Set([namespace, ...gatekeepers, ...settings.webhookSkipNamespace])].sort();
   const notSkipped = { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: skipped };
-  const notIgnored = { key: 'admission.gatekeeper.sh/ignore', operator: 'DoesNotExist' };
   const webhook = (name: string, path: string, fields: object): Webhook => ({
     name,
     clientConfig: addressOf(target, path),
@@ -65,19 +59,19 @@ export function blueprintsOf(settings: EndpointSettings, target: Target, namespa
         rules.length > 0
           ? rules.map((own) => ({ ...rule(own.apiGroups, own.resources, operations), ...own }))
           : [usual],
-      namespaceSelector: { matchExpressions: [notIgnored, notSkipped, ...notExempt] },
+      namespaceSelector: { matchExpressions: [NOT_IGNORED, notSkipped, ...notExempt] },
       objectSelector: storedSelector(objectSelector),
       ...(matchConditions.length > 0 && { matchConditions }),
     };
   };
 
-  const mutate = webhook('mutation.gatekeeper.sh', '/v1/mutate', {
+  const mutate = webhook(MUTATING_WEBHOOK, '/v1/mutate', {
     ...scoped(settings.mutateScope, rule(['*'], ['*', ...REVIEWED_SUBRESOURCES])),
     failurePolicy: settings.mutateFailurePolicy,
     timeoutSeconds: settings.mutateTimeout / 1000,
     reinvocationPolicy: settings.mutateReinvocationPolicy,
   });
-  const admit = webhook('validation.gatekeeper.sh', '/v1/admit', {
+  const admit = webhook(VALIDATING_WEBHOOK, '/v1/admit', {
     ...scoped(
       settings.admitScope,
       settings.features.includes('constraints')

@@ -1,3 +1,4 @@
+import { isPolicyKind } from '../../../libs/policy/admission.ts';
 import { textOf } from '../../../libs/shared/json/values.ts';
 import { CONSTRAINT_GROUP } from '../../../libs/resources/constraint-template.ts';
 import {
@@ -9,7 +10,7 @@ import {
   type AdmissionResponse,
 } from '../../../libs/webhooks/http/route.ts';
 import { enforce, type EnforceOptions } from './enforce.ts';
-import { isPolicyKind, isWrite } from './requests.ts';
+import { isWrite } from './requests.ts';
 import { policyValidator, type ValidatorOptions } from './validate-policy.ts';
 
 export interface AdmitOptions extends Pick<ValidatorOptions, 'externalData' | 'checksActions'> {

@@ -1,3 +1,4 @@
+import { isPolicyKind, sparingEphemeralContainers } from '../../../libs/policy/admission.ts';
 import type { ProcessExcluder } from '../../../libs/policy/excluder.ts';
 import { isJsonObject, type JsonObject } from '../../../libs/shared/json/values.ts';
 import { MutationError } from '../../../libs/policy/errors.ts';
@@ -11,9 +12,8 @@ import {
   type Route,
   type AdmissionResponse,
 } from '../../../libs/webhooks/http/route.ts';
-import { sparingEphemeralContainers } from './ephemeral.ts';
 import { findNamespace, type NamespaceOptions } from './find-namespace.ts';
-import { identityOf, isNamespace, isPolicyKind, isWrite, namespaceOf } from './requests.ts';
+import { identityOf, isNamespace, isWrite, namespaceOf } from './requests.ts';
 
 export interface MutateOptions extends NamespaceOptions {
   exemptUser: string;
@@ -71,7 +71,7 @@ async function review(
       const changes = result.changes.map(({ mutator, paths }) => ({ ...mutator, paths }));
       logger.info({ mutationId: result.id, ...identityOf(request), changes }, 'mutated an object');
     }
-    return { outcome: 'allow', patch: patchBetween(submitted, sparingEphemeralContainers(mutated, request)) };
+    return { outcome: 'allow', patch: patchBetween(submitted, sparingEphemeralContainers(mutated, request.whole)) };
   } catch (error) {
     if (!(error instanceof MutationError)) throw error;
     // A provider's own words may tell of the values that it was sent, so they go to the requester alone.

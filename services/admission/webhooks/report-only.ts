@@ -1,7 +1,8 @@
 import { Counter, type Registry } from 'prom-client';
+import { isPolicyKind } from '../../../libs/policy/admission.ts';
 import type { Logger } from '../../../libs/shared/process/logger.ts';
 import type { ReviewRequest, Route, AdmissionResponse } from '../../../libs/webhooks/http/route.ts';
-import { identityOf, isNamespace, isPolicyKind } from './requests.ts';
+import { identityOf, isNamespace } from './requests.ts';
 
 const DECISIONS = ['deny', 'warn', 'mutate', 'error'] as const;
 

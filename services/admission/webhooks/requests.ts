@@ -4,17 +4,6 @@ import type { ReviewRequest } from '../../../libs/webhooks/http/route.ts';
 
 export type WriteRequest = ReviewRequest & { operation: 'CREATE' | 'UPDATE'; object: JsonObject };
 
-const POLICY_GROUPS = new Set(
-  ['templates', 'constraints', 'mutations', 'config', 'externaldata', 'expansion', 'status'].map(
-    (name) => `${name}.gatekeeper.sh`,
-  ),
-);
-
-/** Policies, their settings and their statuses. They are never mutated, so no mutator can stand in the way of its repair. */
-export function isPolicyKind({ group }: ReviewRequest): boolean {
-  return POLICY_GROUPS.has(group);
-}
-
 export function isNamespace({ group, kind }: ReviewRequest): boolean {
   return group === '' && kind === 'Namespace';
 }

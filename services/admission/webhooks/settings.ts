@@ -1,3 +1,4 @@
+import { DEFAULT_EXEMPT_ACCOUNT } from '../../../libs/policy/admission.ts';
 import { constraintSettings } from '../../../libs/policy/constraints/settings.ts';
 import {
   listOf,
@@ -24,7 +25,7 @@ export const webhookSettings = {
   ...serverSettings,
   exemptServiceAccount: {
     value: 'name',
-    default: 'gatekeeper-admin',
+    default: DEFAULT_EXEMPT_ACCOUNT,
     help: 'the service account, in the install namespace, whose requests are neither mutated nor validated',
     parse: matching(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/, 'Give the name of a service account, with no namespace.'),
   },

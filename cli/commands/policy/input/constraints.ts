@@ -26,7 +26,10 @@ export function mentionsNamespaceObject(template: JsonObject): boolean {
 }
 
 /** The client has no Providers, so a template that calls `external_data` compiles, and each call returns an error. */
-export async function withClient<T>({ opa }: ReviewOptions, use: (client: ConstraintClient) => Promise<T>): Promise<T> {
+export async function withClient<T>(
+  { opa }: Pick<ReviewOptions, 'opa'>,
+  use: (client: ConstraintClient) => Promise<T>,
+): Promise<T> {
   const client = createConstraintClient({ opa, providers: new ProviderCache({}) });
   try {
     return await use(client);

@@ -58,26 +58,16 @@ export function latest(manifests: Manifest[], notes: Notes): Manifest[] {
   return [...byTitle.values()];
 }
 
-/**
- * Builds the expansion from the ExpansionTemplates and mutators among the manifests. As in a cluster, a parent is mutated before it is expanded.
- * Throws a `UserError` if a policy cannot run.
- */
-export function expansionOf(
+/** Loads the mutators and ExpansionTemplates among the manifests. Throws a `UserError` if one cannot run. */
+export function loadExpansion(
   manifests: Manifest[],
-  ownerReferences: boolean,
+  mutation: MutationSystem,
+  expansion: ExpansionSystem,
   notes: Notes,
-  namespaces?: Namespaces,
-): Expansion {
-  const mutation = offlineMutation(notes);
+): void {
   const mutators = manifests.filter(({ object }) => isMutator(object));
   const { warnings = [], refusals = [] } = mutators.length > 0 ? loadMutators(mutators, mutation) : {};
   for (const warning of warnings) notes.warn(warning);
-
-  const mutate: MutationSystem['mutate'] = (request) => {
-    namespaces?.track(() => mutatorsFor(request.object, mutators), request);
-    return mutation.mutate(request);
-  };
-  const expansion = new ExpansionSystem({ mutation: { mutate }, ownerReferences });
   const origins = new Map<string, string>();
   for (const { object, origin } of manifests.filter((each) => isOfKind(each.object, ExpansionTemplate))) {
     origins.set(textOf(object.metadata, 'name'), origin);
@@ -88,6 +78,23 @@ export function expansionOf(
     if (reason) refusals.push(`ExpansionTemplate/${name} in ${origin} is refused: ${reason}.`);
   }
   if (refusals.length > 0) throw new UserError(refusals.join(' '));
+}
+
+/** As in a cluster, a parent is mutated before it is expanded. Throws a `UserError` if a policy cannot run. */
+export function expansionOf(
+  manifests: Manifest[],
+  ownerReferences: boolean,
+  notes: Notes,
+  namespaces?: Namespaces,
+): Expansion {
+  const mutation = offlineMutation(notes);
+  const mutators = manifests.filter(({ object }) => isMutator(object));
+  const mutate: MutationSystem['mutate'] = (request) => {
+    namespaces?.track(() => mutatorsFor(request.object, mutators), request);
+    return mutation.mutate(request);
+  };
+  const expansion = new ExpansionSystem({ mutation: { mutate }, ownerReferences });
+  loadExpansion(manifests, mutation, expansion, notes);
   return {
     counts: () => expansion.counts(),
     async expand(request) {
