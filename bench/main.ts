@@ -13,6 +13,7 @@ const BENCHMARKS = [
   'constraints',
   'overload',
   'audit',
+  'policy-replay',
   'verify',
   'proxy',
   'witness',
