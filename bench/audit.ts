@@ -1,36 +1,17 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { constraintKind } from '../libs/resources/constraint-template.ts';
 import { DEFAULT_INSTALL_NAMESPACE } from '../libs/resources/installation.ts';
 import { forEachLimited } from '../libs/shared/process/tasks.ts';
 import { startService, type SandboxService } from '../sandbox/services.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
+import { configMapNumber, NAMESPACES, OFFENDER_EVERY, policyNumber, TEMPLATES } from './support/audit-mix.ts';
 import { buildRelease, endedChildrenCpuSeconds, RELEASE } from './support/released.ts';
 import { notes, printFigures, rounded, type Figure } from './support/report.ts';
-import { ConfigMap, residentMiB, startEngine, startRig, type Rig } from './support/rig.ts';
+import { residentMiB, startEngine, startRig, type Rig } from './support/rig.ts';
 
 /** The larger audit has ten times as many. */
 const SMALL = Number(process.env.BENCH_AUDIT_OBJECTS ?? 10_000);
-const TEMPLATES = 50;
-/** So many of the constraints match each object. */
-const MATCHING = 10;
-const NAMESPACES = 100;
-const OFFENDER_EVERY = 10;
 const MAX_AUDIT_MS = 3_600_000;
 const SAMPLE_MS = 250;
-
-const REGO = `package labels
-violation[{"msg": msg, "details": {"missing": missing}}] {
-  provided := {label | input.review.object.metadata.labels[label]}
-  missing := {label | label := input.parameters.labels[_].key} - provided
-  count(missing) > 0
-  msg := sprintf("%v lacks the labels %v", [input.review.name, missing])
-}
-violation[{"msg": msg}] {
-  wanted := input.parameters.labels[_]
-  value := input.review.object.metadata.labels[wanted.key]
-  not regex.match(wanted.pattern, value)
-  msg := sprintf("the label %v does not fit %v", [wanted.key, wanted.pattern])
-}`;
 
 interface Measure {
   seconds: number;
@@ -43,30 +24,13 @@ const numbers = (from: number, until: number): number[] => Array.from({ length: 
 
 function addObjects({ client }: Rig, from: number, until: number): Promise<void> {
   notes.line(`Creating ${until - from} ConfigMaps`);
-  return forEachLimited(numbers(from, until), 32, (number) => {
-    const labels = { team: 'shop', ...(number % OFFENDER_EVERY > 0 && { owner: 'mia' }) };
-    const metadata = { namespace: `ns-${number % NAMESPACES}`, name: `map-${number}`, labels };
-    return client.create({ ...ConfigMap, metadata, data: { text: 'x'.repeat(500) } });
-  });
+  return forEachLimited(numbers(from, until), 32, (number) => client.create(configMapNumber(number)));
 }
 
 async function addPolicies({ client }: Rig, audit: SandboxService): Promise<void> {
-  const schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
   await forEachLimited(numbers(0, TEMPLATES), TEMPLATES, async (number) => {
-    const kind = `Labels${number}`;
-    const crd = { spec: { names: { kind }, validation: { openAPIV3Schema: schema } } };
-    await client.apply({
-      apiVersion: 'templates.gatekeeper.sh/v1',
-      kind: 'ConstraintTemplate',
-      metadata: { name: kind.toLowerCase() },
-      spec: { crd, targets: [{ target: 'admission.k8s.gatekeeper.sh', rego: REGO }] },
-    });
-    const match = {
-      kinds: [{ apiGroups: [''], kinds: [number < MATCHING ? 'ConfigMap' : 'Pod'] }],
-      namespaces: ['ns-*'],
-    };
-    const parameters = { labels: [{ key: number === 0 ? 'owner' : 'team', pattern: '^[a-z]+$' }] };
-    const constraint = { ...constraintKind(kind), metadata: { name: 'labels' }, spec: { match, parameters } };
+    const { template, constraint } = policyNumber(number);
+    await client.apply(template);
     await audit.process.waitUntilReady(async () => Boolean(await client.apply(constraint)), 300_000);
   });
 }

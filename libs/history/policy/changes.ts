@@ -62,7 +62,7 @@ export class Changes {
   /** Call it before the message is stored. Undefined if no review came of it. */
   async admissionOf(selection: Selection, message: UnparsedEvent, key: string): Promise<Admission | undefined> {
     const { source, sequence, time } = message;
-    if (!selection.isWatched(source)) return undefined;
+    if (!selection.hasWatched(message)) return undefined;
     const last = selection.objects.get(key);
     if (isPlainStatusWrite(selection, last, message)) return this.#leaveOut(selection, key);
     const event = message.parse(message.json) as ObjectEvent | Tombstone;

@@ -21,8 +21,8 @@ export class PastInventory {
   }
 
   /** Whether a source has come, gone or broken since `reload`, or the Config has changed. */
-  get isStale(): boolean {
-    const wanted = this.#wanted();
+  isStaleAt(sequence: number): boolean {
+    const wanted = this.#wanted(sequence);
     if (wanted.size !== this.#loaded.size || [...wanted].some((each) => !this.#loaded.has(each))) return true;
     return wanted.size > 0 && this.#exclusions !== this.#past.webhooks.exclusions;
   }
@@ -31,9 +31,9 @@ export class PastInventory {
     return this.#loaded.has(selection);
   }
 
-  reload(): void {
+  reload(sequence: number): void {
     for (const { source } of this.#loaded) for (const client of this.#clients) client.removeDataOfKind(source);
-    this.#loaded = this.#wanted();
+    this.#loaded = this.#wanted(sequence);
     this.#exclusions = this.#past.webhooks.exclusions;
     for (const selection of this.#loaded) for (const key of selection.objects.keys()) this.update(selection, key);
   }
@@ -81,11 +81,11 @@ export class PastInventory {
   }
 
   /** For each read, the best selection of each kind that it covers, among those that have every object now. */
-  #wanted(): Set<Selection> {
+  #wanted(sequence: number): Set<Selection> {
     const wanted = new Set<Selection>();
     for (const read of this.#kinds.filter(({ kind }) => kind !== undefined)) {
       const whole = this.#past.selections.filter(
-        (each) => covers([read], each.source) && each.isWhole && !each.hasSelector && !each.namespaces,
+        (each) => covers([read], each.source) && each.isCurrentAt(sequence) && !each.hasSelector && !each.namespaces,
       );
       for (const each of whole) if (whole.find(({ kind }) => kind === each.kind) === each) wanted.add(each);
     }

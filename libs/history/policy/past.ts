@@ -71,7 +71,8 @@ export class Past {
     if (!selection) return;
     if (SET_UP_KINDS.includes(selection.kind)) this.#webhooks = undefined;
     const { objects } = selection;
-    if (message.json.includes('"metadata":')) objects.set(key, { ...message, isListed: !selection.isWatched(source) });
+    if (message.json.includes('"metadata":'))
+      objects.set(key, { ...message, isListed: !selection.hasWatched(message) });
     // An object that goes from one source to its opposite leaves a tombstone in the first.
     else if (objects.get(key)?.source === source) objects.delete(key);
   }
@@ -81,7 +82,8 @@ export class Past {
     const { namespace: name } = splitKey(key);
     if (name === undefined) return undefined;
     for (const from of this.selections) {
-      const entry = from.kind === 'Namespace' && from.isWhole ? from.objects.get(keyOf({ name })) : undefined;
+      const entry =
+        from.kind === 'Namespace' && from.isCurrentAt(sequence) ? from.objects.get(keyOf({ name })) : undefined;
       if (!entry || from.isErased(name, entry.sequence, sequence)) continue;
       const object = this.#parsed.get(entry) ?? objectIn(entry);
       this.#parsed.set(entry, object);

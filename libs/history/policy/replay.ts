@@ -5,6 +5,7 @@ import type { LogConnection } from '../../shared/nats/connection.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import type { Archive } from '../archive/archive.ts';
+import { describeHole, holesWithin } from '../archive/holes.ts';
 import { formatTime } from '../archive/points.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { notesOnWatcher } from '../changes/notes.ts';
@@ -104,7 +105,7 @@ class Replay {
       this.past.mark(source, marker);
       if (this.#hasBegun) this.coverage.observe(millisecondsOf(message.time));
       // A marker can void objects, which the inventory is not told of one by one.
-      return this.#hasBegun ? this.#refresh() : undefined;
+      return this.#hasBegun ? this.#refresh(sequence) : undefined;
     }
     const selection = this.past.selectionOf(source);
     if (!selection) return this.past.store(message, key);
@@ -135,14 +136,14 @@ class Replay {
     this.#hasBegun = true;
   }
 
-  async #refresh(): Promise<void> {
-    if (!this.#inventory.isStale) return;
+  async #refresh(sequence: number): Promise<void> {
+    if (!this.#inventory.isStaleAt(sequence)) return;
     await this.drain();
-    this.#inventory.reload();
+    this.#inventory.reload(sequence);
   }
 
   async #admit(admission: Admission): Promise<void> {
-    await this.#refresh();
+    await this.#refresh(admission.change.position);
     const lackOf = (reads: TemplateReads): string | undefined =>
       this.#inventory.lackOf(reads, admission.change.position);
     const attempts: Attempt[] = [];
@@ -248,6 +249,7 @@ export async function replayPolicies(archive: Archive, options: ReplayOptions, l
     lastMs < firstMs && `History begins at ${formatTime(firstMs)}, which is later than --until.`,
     Math.max(askedMs, log ? 0 : (untilMs ?? 0)) > endMs &&
       `History ends at ${formatTime(endMs)}, before the range does.`,
+    ...holesWithin(extent, sinceMs, untilMs).map(describeHole),
     ...(log && isToTheEnd ? await notesOnWatcher(log, { ...extent, sources: Object.fromEntries(needed) }) : []),
   ].filter((reason) => typeof reason === 'string');
   return {

@@ -4,6 +4,7 @@ import { isSecretKind, REDACTED_ANNOTATION } from '../../shared/kube/redaction.t
 import { isWhole, type StateMarker } from '../../shared/records/events.ts';
 import { isSelective, type Source } from '../../shared/records/sources.ts';
 import type { Extent, Gap } from '../archive/archive.ts';
+import { holeAround, holeAt } from '../archive/holes.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { areOpposites } from '../archive/versions.ts';
 import { unknownAt, type Unknown } from './reads/paths.ts';
@@ -60,16 +61,16 @@ export class Selection {
   /** By key. */
   readonly objects = new Map<string, Entry>();
   readonly #markers = new Map<string, StateMarker>();
-  readonly #exported: readonly string[] | undefined;
+  readonly #extent: Extent;
 
-  constructor(ids: string[], source: Source, { gaps, namespaces }: Extent) {
+  constructor(ids: string[], source: Source, extent: Extent) {
     this.ids = ids;
     this.source = source;
     this.kind = groupKindOf(source);
     this.isSelective = ids.length === 1 && isSelective(source);
     this.hidden = hiddenBy(source);
-    this.gaps = gaps.filter((gap) => ids.includes(gap.source));
-    this.#exported = namespaces;
+    this.gaps = extent.gaps.filter((gap) => ids.includes(gap.source));
+    this.#extent = extent;
   }
 
   /** Higher if it records more. */
@@ -92,12 +93,18 @@ export class Selection {
   get namespaces(): readonly string[] | undefined {
     const marker = this.#markers.get(this.ids[0] ?? '');
     const own = this.source.namespace === undefined ? marker?.namespaces : [this.source.namespace];
-    const exported = marker?.namespaced === false || marker?.state === 'absent' ? undefined : this.#exported;
+    const exported = marker?.namespaced === false || marker?.state === 'absent' ? undefined : this.#extent.namespaces;
     return own && exported ? own.filter((each) => exported.includes(each)) : (own ?? exported);
   }
 
-  isWatched(id: string): boolean {
-    return isWhole(this.#markers.get(id)?.state);
+  /** Whether its objects are the cluster's at this sequence. */
+  isCurrentAt(sequence: number): boolean {
+    return this.isWhole && !this.ids.some((id) => holeAround(this.#extent, id, sequence));
+  }
+
+  /** Whether a watch saw this message happen. Otherwise it was only found, and may stand for any number of changes. */
+  hasWatched({ source, sequence }: UnparsedEvent): boolean {
+    return isWhole(this.#markers.get(source)?.state) && !holeAt(this.#extent, source, sequence);
   }
 
   /** Whether it would record any change to this object now. */

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, test, vi } from 'vitest';
 import type { Finding } from '../../../libs/history/policy/findings.ts';
-import { awaitWebhooksInForce } from '../../../sandbox/webhooks-in-force.ts';
+import { awaitWebhooksInForce } from '../../../sandbox/webhooks.ts';
 import { freePort } from '../../../sandbox/ports.ts';
 import {
   config,
@@ -43,9 +43,8 @@ const pod = instance.admission({
   exemptNamespace: 'ignored',
 });
 await Promise.all([pod, instance.aggregator(), instance.worker()].map((each) => each.ready()));
-await expect
-  .poll(() => cluster.kubectl(['get', 'validatingwebhookconfigurations', '-o', 'json']))
-  .toContain('"pod.witness.tidelog.dev"');
+const registered = () => cluster.kubectl(['get', 'validatingwebhookconfigurations', '-o', 'json']);
+await vi.waitFor(async () => expect(await registered()).toContain('"pod.witness.tidelog.dev"'), 60_000);
 await awaitWebhooksInForce(cluster.transport, { webhookUrl });
 const rig = constraintRig(cluster, instance, pod);
 const shell = await readersShell({ kubeconfig: cluster.kubeconfig, natsUrl: instance.nats.url });
@@ -67,10 +66,15 @@ test('the guide prints what it shows, and its why command and its case work', as
   await create({ ...podNamed('shop', ''), metadata: { namespace: 'shop', name: 'fine', labels: { owner: 'mia' } } });
   for (const name of ['web-7d-a', 'web-7d-b', 'web-7d-c'])
     await create({ ...podNamed('shop', name), metadata: { namespace: 'shop', name, ...ownedBy(set) } });
-  await expect.poll(async () => (await instance.requests()).some(({ object }) => object.name === 'web-7d-c')).toBe(true);
+  await expect
+    .poll(async () => (await instance.requests()).some(({ object }) => object.name === 'web-7d-c'))
+    .toBe(true);
 
   const [replay, save] = stepsOf('docs/policy/replay.md');
-  const plain = (text = '') => steady(text).replace(/--at \d+/, '').replace(/\) (at|from TIME to) TIME/, ')');
+  const plain = (text = '') =>
+    steady(text)
+      .replace(/--at \d+/, '')
+      .replace(/\) (at|from TIME to) TIME/, ')');
   let output = '';
   await expect.poll(async () => plain((output = await shell.type(replay!.command)))).toContain(plain(replay?.shown));
   const [why = '', position = ''] = /tidelog why .* (\d+)/.exec(output) ?? [];
@@ -124,8 +128,13 @@ async function workload() {
     metadata: { namespace, ...metadata },
     data: { tier: 'gold' },
   });
-  await create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'ignored', labels: { 'admission.gatekeeper.sh/ignore': 'y' } } });
-  for (const namespace of ['ignored', 'excluded', INSTALL_NAMESPACE, 'shop']) await create(map(namespace, { name: 'a' }));
+  await create({
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name: 'ignored', labels: { 'admission.gatekeeper.sh/ignore': 'y' } },
+  });
+  for (const namespace of ['ignored', 'excluded', INSTALL_NAMESPACE, 'shop'])
+    await create(map(namespace, { name: 'a' }));
   await create(map('shop', { generateName: 'made-' }));
   await mia('label namespace shop stage=prod');
   await expect.poll(() => rig.attempt('shop').then(async () => (await found(true)).join())).toContain('in-prod');
@@ -138,7 +147,9 @@ async function workload() {
   await expect.poll(() => tryService().then(async () => (await found(true)).join())).toContain('first has that name');
   await create(service('shop', 'second'));
   await patch('service/second -n shop --subresource=status', {
-    status: { conditions: [{ type: 'A', status: 'True', reason: 'A', message: '', lastTransitionTime: '2026-01-01T00:00:00Z' }] },
+    status: {
+      conditions: [{ type: 'A', status: 'True', reason: 'A', message: '', lastTransitionTime: '2026-01-01T00:00:00Z' }],
+    },
   });
 
   await patch('deployment/web -n shop', { spec: { replicas: 2 } });
@@ -165,7 +176,13 @@ async function workload() {
 /** What the webhook recorded, of dry runs or of real requests. */
 async function found(ofDryRuns: boolean) {
   const { stdout } = await instance.cli('policy', 'violations', '--source=admission', '--since=1h', '-o', 'json');
-  const records = stdout.trim() === '' ? [] : stdout.trim().split('\n').map((line) => JSON.parse(line));
+  const records =
+    stdout.trim() === ''
+      ? []
+      : stdout
+          .trim()
+          .split('\n')
+          .map((line) => JSON.parse(line));
   return records
     .filter(({ request }) => Boolean(request.dryRun) === ofDryRuns)
     .map(({ constraint: { kind, name }, object, request, message }) =>
@@ -178,18 +195,28 @@ test('a replay finds the violations that the webhook recorded, with the witness 
   await namespaceForPods(cluster, 'excluded');
   const exclusion = config({ match: [{ processes: ['webhook'], excludedNamespaces: ['excl*'] }] });
   await Promise.all(TEMPLATES.map(rig.install));
-  await Promise.all([exclusion, POD_EXPANSION, syncSet('services', { version: 'v1', kind: 'Service' })].map((each) => rig.store(each)));
+  await Promise.all(
+    [exclusion, POD_EXPANSION, syncSet('services', { version: 'v1', kind: 'Service' })].map((each) => rig.store(each)),
+  );
   await Promise.all(CONSTRAINTS.map(rig.enact));
   const since = new Date().toISOString();
   await workload();
   await expect.poll(async () => (await found(false)).join()).toContain('Labelled/in-prod CREATE last');
   const recorded = await found(false);
-  for (const part of ['mia changed tier from gold', 'first has that name', '[Implied by pods]', '"Scale"', '"Eviction"'])
+  for (const part of [
+    'mia changed tier from gold',
+    'first has that name',
+    '[Implied by pods]',
+    '"Scale"',
+    '"Eviction"',
+  ])
     expect(recorded.join()).toContain(part);
 
   writeFileSync(join(shell.cwd, 'policies.json'), JSON.stringify([...TEMPLATES, ...CONSTRAINTS, POD_EXPANSION]));
   const replay = async (flags = '') => {
-    const report = JSON.parse(await shell.type(`tidelog policy replay -f policies.json --since ${since} -o json ${flags}`));
+    const report = JSON.parse(
+      await shell.type(`tidelog policy replay -f policies.json --since ${since} -o json ${flags}`),
+    );
     const lines = report.findings.map((each: Finding & { message?: string; reason?: string }) =>
       [each.policy, each.change.operation, each.change.object.name, each.reason ?? each.message].join(' '),
     );
