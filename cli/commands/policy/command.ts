@@ -103,17 +103,16 @@ function addReplay(policy: Command, out: Terminal, notes: Terminal): void {
       'the policies that these replace, to see only the difference; may be repeated',
       appended,
     )
-    .option('--bundle <file>', 'read this bundle in place of NATS; may be repeated', appended)
     .addHelpText('after', '\nExits 1 if a change is in violation, 0 if all were checked and none is, and otherwise 2.');
   const denyOnly = addSwitch(replay, '--deny-only', 'exit 1 only for the action deny, and not for warn or dryrun');
   const settings = addSettings(replay, replaySettings);
   // 1 is a verdict, so a usage error, a crash or a reader that hangs up must end in 2.
   replay.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
-  replay.action(async (flags: { filename?: string[]; inForce?: string[]; bundle?: string[] }) => {
+  replay.action(async (flags: { filename?: string[]; inForce?: string[] }) => {
     let code = 2;
     process.once('exit', () => (process.exitCode = code));
-    const { filename: paths = [], inForce: inForcePaths = [], bundle: bundles = [] } = flags;
-    const command = { ...settings(), paths, inForcePaths, bundles, denyOnly: denyOnly(), typed: replay.opts() };
+    const { filename: paths = [], inForce: inForcePaths = [] } = flags;
+    const command = { ...settings(), paths, inForcePaths, denyOnly: denyOnly(), typed: replay.opts() };
     code = await (await import('./replay.ts')).replayFiles(command, out, notes);
   });
 }

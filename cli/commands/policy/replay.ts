@@ -3,7 +3,7 @@ import { replayPolicies, type Case, type ReplayOptions } from '../../../libs/his
 import { stringifyExact } from '../../../libs/shared/json/exact.ts';
 import { UserError } from '../../../libs/shared/process/errors.ts';
 import type { SettingsOf } from '../../../libs/shared/process/settings.ts';
-import { archiveFlagsIn, withArchive, withSteadyArchive, type ArchiveSettings } from '../../connect/archive.ts';
+import { archiveFlagsIn, withArchive, withSteadyArchive } from '../../connect/archive.ts';
 import type { Terminal } from '../../output/terminal.ts';
 import { withClient } from './input/constraints.ts';
 import { compared, loadPolicySet, readPolicyFiles } from './input/policy-set.ts';
@@ -15,7 +15,6 @@ import type { replaySettings } from './settings.ts';
 export interface ReplayCommand extends SettingsOf<typeof replaySettings> {
   paths: string[];
   inForcePaths: string[];
-  bundles: string[];
   denyOnly: boolean;
   /** The flags as they were typed. */
   typed: Record<string, string | undefined>;
@@ -25,11 +24,9 @@ type Outcome = 'violations' | 'unchecked' | 'passed';
 
 const EXIT_CODES: Record<Outcome, number> = { passed: 0, violations: 1, unchecked: 2 };
 
-/** Where history is, and the words with which `why` finds it. */
-function historyOf(command: ReplayCommand): { settings: ArchiveSettings; flags: string[] } {
-  const [file, second] = command.bundles;
-  if (second !== undefined) throw new UserError('Give one --bundle.');
-  return { settings: { ...command, file }, flags: archiveFlagsIn({ ...command.typed, file }) };
+/** The words with which `why` finds the same history. */
+function flagsOf({ typed }: ReplayCommand): string[] {
+  return archiveFlagsIn({ ...typed, file: typed.bundle });
 }
 
 function outcomeOf({ totals, blindSpots }: Report, denyOnly: boolean): Outcome {
@@ -40,7 +37,7 @@ function outcomeOf({ totals, blindSpots }: Report, denyOnly: boolean): Outcome {
 function replay(command: ReplayCommand, options: ReplayOptions): Promise<Report> {
   // Findings that have been printed cannot be taken back, so that replay cannot start over.
   const open = options.onFinding ? withArchive : withSteadyArchive;
-  return open(historyOf(command).settings, (archive, progress, log) => {
+  return open({ ...command, file: command.bundle }, (archive, progress, log) => {
     const onProgress = (share: number, reviewed: number): void =>
       progress.update(() => `Replaying: ${Math.floor(share * 100)}%, ${reviewed} changes reviewed`);
     const isOnOneScreen = options.onFinding && process.stdout.isTTY;
@@ -50,7 +47,7 @@ function replay(command: ReplayCommand, options: ReplayOptions): Promise<Report>
 
 /** One document whose findings are printed as they are found, a line each, so that none has to be held. */
 async function printJson(command: ReplayCommand, options: ReplayOptions, out: Terminal): Promise<Outcome> {
-  const { flags } = historyOf(command);
+  const flags = flagsOf(command);
   let held = '{"findings":[';
   let separator = '';
   const onFinding = (finding: Finding): void => {
@@ -102,7 +99,7 @@ export async function replayFiles(command: ReplayCommand, out: Terminal, stderr:
       }
       if (command.output === 'json') return EXIT_CODES[await printJson(command, options, out)];
       const report = await replay(command, options);
-      printReport(report, { ...command, isDifference: Boolean(inForce), flags: historyOf(command).flags }, out);
+      printReport(report, { ...command, isDifference: Boolean(inForce), flags: flagsOf(command) }, out);
       return EXIT_CODES[outcomeOf(report, command.denyOnly)];
     }),
   );

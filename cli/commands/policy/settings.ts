@@ -11,6 +11,7 @@ import {
   text,
   type SettingTable,
 } from '../../../libs/shared/process/settings.ts';
+import { bundlesSetting } from '../../connect/archive.ts';
 import { inspectSettings } from '../../connect/log.ts';
 import { outputSettings } from '../../options.ts';
 
@@ -129,6 +130,7 @@ export const violationSettings = {
 } satisfies SettingTable;
 
 export const replaySettings = {
+  bundle: { ...bundlesSetting, help: 'read this bundle, or folder of them, in place of NATS; may be repeated' },
   since: { ...time, help: 'changes from this time on, or this long ago; by default all of history' },
   until: { ...time, help: 'changes up to this time' },
   admitOperations: {
