@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { mkdtempSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { formatSize } from '../libs/shared/process/units.ts';
@@ -11,6 +11,8 @@ import { writeSyntheticHistory } from './support/synthetic-history.ts';
 
 const OBJECTS = 2000;
 const LENGTHS = [30_000, 300_000];
+/** As many events as one of several bundles adds to the one before it. */
+const SLICE = 30_000;
 const MAX_GROWTH = 1.5;
 const REPORT_PEAK = "data:text/javascript,process.on('exit',()=>console.error('peak',process.resourceUsage().maxRSS))";
 
@@ -33,10 +35,17 @@ async function measure(supervisor: Supervisor): Promise<void> {
     notes.line(`Writing ${events} events and as many runs, of ${OBJECTS} objects`);
     const nats = await startNats(supervisor);
     await writeSyntheticHistory(nats.url, { objects: OBJECTS, events });
+    const slices = mkdtempSync(join(supervisor.directory, 'slices-'));
+    for (let first = 0; first < events; first += SLICE) {
+      const range = ['--since', String(Math.max(1, first - 1000)), '--until', String(first + SLICE)];
+      await costOf(nats.url, ['export', '-f', join(slices, String(first)), ...range]);
+    }
     const commands = {
       'export everything': ['export', '-f', whole],
       'export the last 1,000 events': ['export', '-f', tail, '--since', String(events - 1000)],
       'state of the whole bundle': ['state', '-f', whole, '-o', 'name'],
+      'state of overlapping bundles': ['state', '-f', slices, '-o', 'name'],
+      'runs of overlapping bundles': ['runs', '-f', slices],
     };
     for (const [name, args] of Object.entries(commands)) {
       costs.set(name, [...(costs.get(name) ?? []), await costOf(nats.url, args)]);

@@ -5,6 +5,8 @@ import {
   describeReasons,
   describeRun,
 } from '../../../libs/history/replay/describe.ts';
+import type { Archive } from '../../../libs/history/archive/archive.ts';
+import { describeHole, holesWithin } from '../../../libs/history/archive/holes.ts';
 import { OfflineCode } from '../../../libs/history/replay/offline-code.ts';
 import { reportReplay, shortfallOf, type ReplayReport } from '../../../libs/history/replay/report.ts';
 import { readSecretsFile } from '../../../libs/history/secrets-file.ts';
@@ -104,22 +106,27 @@ export async function replay(
     secrets: settings.secrets === undefined ? undefined : readSecretsFile(settings.secrets),
   });
   surviveStrayErrors(code);
+  const noteHoles = ({ extent }: Archive): void => {
+    for (const hole of holesWithin(extent, sinceMs, untilMs)) notes.line(styled('yellow', describeHole(hole)));
+  };
   if (events) {
-    await withArchive(settings, (archive, progress) =>
-      printReactions(archive, code, settings, { out, notes, progress }),
-    );
+    await withArchive(settings, (archive, progress) => {
+      noteHoles(archive);
+      return printReactions(archive, code, settings, { out, notes, progress });
+    });
     return 0;
   }
 
   const report = await withExitGuard(notes, () =>
-    withSteadyArchive(settings, (archive, progress) =>
-      reportReplay(
+    withSteadyArchive(settings, (archive, progress) => {
+      noteHoles(archive);
+      return reportReplay(
         archive,
         code,
         { run, controller, key, sinceMs, untilMs },
         { maxDivergences: settings.limit, onProgress: (count) => progress.update(() => `Replayed ${count} runs`) },
-      ),
-    ),
+      );
+    }),
   );
   if (settings.output === 'json') out.json(report, 2);
   else printReport(report, file === undefined, out);

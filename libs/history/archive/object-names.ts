@@ -5,6 +5,7 @@ import { describeSource, type Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
 import type { Extent } from './archive.ts';
 import { namesKind } from './kind-names.ts';
+import { describeHole } from './holes.ts';
 import { describePosition } from './points.ts';
 import { areOpposites, leavesOut, type Version, type Versions } from './versions.ts';
 
@@ -66,7 +67,8 @@ export function whyNoVersions(typed: TypedObject, extent: Extent, known?: KindNa
   }
   const place = namespace ? ` in "${namespace}"` : '';
   const hint = namespace ? '' : ' If it has a namespace other than "default", give that with -n.';
-  return `${missing}${place} since ${describePosition(extent.horizon)}.${hint}`;
+  const holes = (extent.holes ?? []).map((hole) => ` ${describeHole(hole)}`).join('');
+  return `${missing}${place} since ${describePosition(extent.horizon)}.${holes}${hint}`;
 }
 
 interface Candidate {
