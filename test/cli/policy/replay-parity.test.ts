@@ -47,7 +47,7 @@ const registered = () => cluster.kubectl(['get', 'validatingwebhookconfiguration
 await vi.waitFor(async () => expect(await registered()).toContain('"pod.witness.tidelog.dev"'), 60_000);
 await awaitWebhooksInForce(cluster.transport, { webhookUrl });
 const rig = constraintRig(cluster, instance, pod);
-const shell = await readersShell({ kubeconfig: cluster.kubeconfig, natsUrl: instance.nats.url });
+const openShell = () => readersShell({ kubeconfig: cluster.kubeconfig, natsUrl: instance.nats.url });
 
 const mia = (args: string, input?: object) =>
   cluster.kubectl([...args.split(' '), '--as=mia', '--as-group=system:masters'], input && JSON.stringify(input));
@@ -55,6 +55,7 @@ const create = (object: object) => mia('create -f -', object);
 const patch = (target: string, body: object) => mia(`patch ${target} --type=merge -p ${JSON.stringify(body)}`);
 
 test('the guide prints what it shows, and its why command and its case work', async () => {
+  const shell = await openShell();
   await namespaceForPods(cluster, 'shop');
   await mia('label namespace shop managed=true');
   const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }: Awaited<ReturnType<typeof client.apply>>) => ({
@@ -192,6 +193,7 @@ async function found(ofDryRuns: boolean) {
 }
 
 test('a replay finds the violations that the webhook recorded, with the witness and without', async () => {
+  const shell = await openShell();
   await namespaceForPods(cluster, 'excluded');
   const exclusion = config({ match: [{ processes: ['webhook'], excludedNamespaces: ['excl*'] }] });
   await Promise.all(TEMPLATES.map(rig.install));
