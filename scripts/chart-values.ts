@@ -167,7 +167,10 @@ export const chartValues = object({
         apiVersion: z.string().regex(/^([a-z0-9.-]+\/)?[a-z0-9]+$/),
         kind: z.string().regex(/^[A-Za-z0-9]+$/),
         resource,
-        fieldSelector: z.string().regex(/^[\w./-]+(!=|==?)[\w.:/-]*(,[\w./-]+(!=|==?)[\w.:/-]*)*$/).optional(),
+        fieldSelector: z
+          .string()
+          .regex(/^[\w./-]+(!=|==?)[\w.:/-]*(,[\w./-]+(!=|==?)[\w.:/-]*)*$/)
+          .optional(),
       }),
     ),
     retention: duration,

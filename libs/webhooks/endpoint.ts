@@ -89,10 +89,8 @@ function exportGauges(registry: Registry, certificates: CertificateSource, regis
     'When the certificate that this pod serves expires.',
     () => certificates.current && expiryOf(certificates.current.cert) / 1000,
   );
-  gauge(
-    'tidelog_webhook_registered',
-    'Whether this pod last found its webhook configurations in order.',
-    () => (registrars.length > 0 ? Number(registrars.every(({ isKept }) => isKept)) : undefined),
+  gauge('tidelog_webhook_registered', 'Whether this pod last found its webhook configurations in order.', () =>
+    registrars.length > 0 ? Number(registrars.every(({ isKept }) => isKept)) : undefined,
   );
 }
 

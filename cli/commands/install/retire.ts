@@ -77,7 +77,11 @@ function webhooks(names: Record<string, string>): Finder {
 }
 
 const witnessWebhooks: Finder = (client, settings, transport) =>
-  webhooks({ ValidatingWebhookConfiguration: witnessConfigurationName(settings.podNamespace) })(client, settings, transport);
+  webhooks({ ValidatingWebhookConfiguration: witnessConfigurationName(settings.podNamespace) })(
+    client,
+    settings,
+    transport,
+  );
 
 function unlessForbidden(error: unknown): Leftover[] {
   if (isForbidden(error)) return [];

@@ -6,7 +6,13 @@ import { listOf, matching, oneOf, onOrOff, text, type SettingTable } from '../..
 
 export type RetiredFeature = Feature | 'witness';
 
-export const FEATURES: RetiredFeature[] = ['cluster-config-maps', 'mutation', 'constraints', 'namespaced-webhooks', 'witness'];
+export const FEATURES: RetiredFeature[] = [
+  'cluster-config-maps',
+  'mutation',
+  'constraints',
+  'namespaced-webhooks',
+  'witness',
+];
 const label = matching(/^[a-z0-9][a-z0-9-]{0,62}$/, 'Use up to 63 lower-case letters, digits and hyphens.');
 
 const installSettings = {

@@ -98,10 +98,7 @@ function toWire(response: AdmissionResponse): object {
   return { ...allowed, patchType: 'JSONPatch', patch: Buffer.from(stringifyJson(response.patch)).toString('base64') };
 }
 
-export function writeReview(
-  { apiVersion, request }: ReviewHead,
-  response: AdmissionResponse,
-): string {
+export function writeReview({ apiVersion, request }: ReviewHead, response: AdmissionResponse): string {
   const warnings = response.warnings?.length ? response.warnings : undefined;
   return JSON.stringify({
     apiVersion,
@@ -119,5 +116,7 @@ export function reviewHeadIn(head: string): ReviewHead | undefined {
 /** Under `failurePolicy: Ignore` the API server would take an HTTP error as leave to store the object unexamined. */
 export function writeDenial({ head, message }: PastLimit): string | undefined {
   const review = reviewHeadIn(head);
-  return review && writeReview(review, { outcome: 'deny', code: 422, message: `Cannot review this object. ${message}` });
+  return (
+    review && writeReview(review, { outcome: 'deny', code: 422, message: `Cannot review this object. ${message}` })
+  );
 }

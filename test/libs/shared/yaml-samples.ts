@@ -59,7 +59,17 @@ export const REFUSED = [
   'a: [b',
 ];
 
-const UNITS = ['\n', '\n', ' ', 'a', 'a', '1', '---', '...', ...`-?:#,[]{}&*!|>'"%@\`\\.\t\r\u0085\u00a0\u2028\u202e\ufeff😀`.match(/[^]/gu)!];
+const UNITS = [
+  '\n',
+  '\n',
+  ' ',
+  'a',
+  'a',
+  '1',
+  '---',
+  '...',
+  ...`-?:#,[]{}&*!|>'"%@\`\\.\t\r\u0085\u00a0\u2028\u202e\ufeff😀`.match(/[^]/gu)!,
+];
 const NUMBERS = [0, -1, 0.1, 1.5e-7, 1e-7, 1e21, -1.25e300, 5e-324, 2 ** 53 - 1, 2n ** 62n + 1n, -(2n ** 63n)];
 
 /** Seeded fields for an object, with keys, strings and numbers that YAML could take for something else. */
