@@ -29,19 +29,25 @@ export interface UnparsedQuery {
   objects?: ReadonlyMap<string, ReadonlySet<string>> | undefined;
 }
 
-/** NATS tries each filter of a consumer in turn, so beyond this many it is quicker to read a whole source. */
+/** NATS tries each filter of a consumer in turn, so beyond this many it is quicker to read namespaces, or a whole source. */
 const MAX_FILTERS_OF_SOURCE = 16;
+
+function placeOf(namespace: string): string {
+  return `${partitionOf(namespace)}.${token(namespace)}.*`;
+}
 
 /** Subject filters for a query, which do not overlap. */
 export function filtersOf(names: LogNames, { sources, namespaces, objects }: UnparsedQuery): string[] {
   if (objects) {
-    return [...objects].flatMap(([source, keys]) =>
-      keys.size > MAX_FILTERS_OF_SOURCE
-        ? names.subject('events', token(source), '>')
-        : [...keys].map((key) => objectSubject(names, token(source), splitKey(key))),
-    );
+    return [...objects].flatMap(([source, keys]) => {
+      const named = [...keys].map(splitKey);
+      if (named.length <= MAX_FILTERS_OF_SOURCE) return named.map((each) => objectSubject(names, token(source), each));
+      const homes = [...new Set(named.map(({ namespace = '' }) => namespace))];
+      const places = homes.length <= MAX_FILTERS_OF_SOURCE ? homes.map(placeOf) : ['>'];
+      return places.map((place) => names.subject('events', token(source), place));
+    });
   }
-  const slots = namespaces && [...new Set(namespaces)].map((each) => `${partitionOf(each)}.${token(each)}.*`);
+  const slots = namespaces && [...new Set(namespaces)].map(placeOf);
   const places = slots ? ['_._.*', ...slots] : ['>'];
   return (sources?.map(token) ?? ['*']).flatMap((source) =>
     places.map((place) => names.subject('events', source, place)),

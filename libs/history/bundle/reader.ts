@@ -27,6 +27,7 @@ import { fileProblem, readAt } from './files.ts';
 import {
   allowedText,
   BEGINNING,
+  BLOCK_BYTES,
   BUNDLE_VERSION,
   eventSchema,
   MAX_BLOCK_BYTES,
@@ -87,7 +88,9 @@ class BundleFile {
 
   async text(position: number, length: number, maxBytes: number): Promise<Buffer> {
     if (length > 2 * MAX_BLOCK_BYTES) this.corrupt(`it has a part of ${formatSize(length)}`);
-    return unpack(await this.bytes(position, length), { maxOutputLength: maxBytes, chunkSize: 2 ** 18 }).catch(
+    // A usual block fits one chunk, which saves a copy.
+    const chunkSize = Math.min(maxBytes + SEAL_BYTES, 2 * BLOCK_BYTES);
+    return unpack(await this.bytes(position, length), { maxOutputLength: maxBytes, chunkSize }).catch(
       (error: unknown) =>
         error instanceof RangeError
           ? this.refuse(`a part of it expands beyond the ${formatSize(maxBytes)} that it may have`)

@@ -16,7 +16,7 @@ export interface Tally extends KindName {
   created: number;
   modified: number;
   deleted: number;
-  /** An earlier change could account for these too. */
+  /** Another change could account for these too. */
   isShared: boolean;
   /** The Tidelog controllers whose runs wrote them. */
   controllers: string[];

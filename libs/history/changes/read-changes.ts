@@ -109,7 +109,7 @@ export async function readChanges(archive: Archive, query: ChangesQuery, log?: L
   const lastMs = Math.min(untilMs ?? Infinity, log ? Date.now() : millisecondsOf(end.time));
 
   const filters = { namespace, user, kind: kind && withoutAlias(kind, Object.values(extent.sources)) };
-  const analysis = await analyseLatest(archive, { leadIn, after, through }, filters, limit);
+  const analysis = await analyseLatest(archive, { leadIn, after, through }, filters, limit, log);
   const { scan, threads, meant, automatic } = analysis;
   const cutMs =
     analysis.after > after ? scan.versions.find((each) => each.sequence > analysis.after)?.timeMs : undefined;
@@ -124,7 +124,7 @@ export async function readChanges(archive: Archive, query: ChangesQuery, log?: L
   );
 
   const changes = shown.map((thread) => entryOf(thread, analysis, extent));
-  const isUnheardOf = namespace !== undefined && !scan.hasNamespace && !extent.namespaces;
+  const isUnheardOf = scan.namespace !== undefined && !scan.hasNamespace && !extent.namespaces;
   return {
     namespace,
     since: formatTime(Math.min(Math.max(fromMs, firstMs), lastMs)),

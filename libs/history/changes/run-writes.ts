@@ -1,5 +1,15 @@
-import { writtenBy, type RunRecord } from '../../shared/records/results.ts';
+import { writtenBy, type Cause, type RunRecord } from '../../shared/records/results.ts';
 import type { Archive } from '../archive/archive.ts';
+import { rankedCauses } from '../archive/run-causes.ts';
+import type { Version } from '../archive/versions.ts';
+
+type Asker = Pick<RunRecord, 'controller' | 'kind' | 'key' | 'causes'>;
+
+/** A change, and the run that it woke. */
+export interface Waker {
+  cause: Extract<Cause, { type: 'event' }>;
+  run: Asker;
+}
 
 /** A run is stored when it ends, and its start is by its worker's clock. */
 const SLACK_MS = 600_000;
@@ -8,8 +18,8 @@ const SLACK_MS = 600_000;
 export class RunWrites {
   /** By uid, and then by the version that they were answered with, which is undefined for a removal. */
   readonly #answers = new Map<string, Map<string | undefined, RunRecord[]>>();
-  /** By the id of the run that they woke. */
-  readonly #causes = new Map<string, RunRecord['causes']>();
+  /** By id. */
+  readonly #askers = new Map<string, Asker>();
 
   static async read(archive: Archive, fromMs: number, toMs: number): Promise<RunWrites> {
     const writes = new RunWrites();
@@ -20,7 +30,9 @@ export class RunWrites {
       wasAskedFor ||= run.causes.some((cause) => cause.type === 'requeue' && cause.reason !== 'timer');
     }
     // A run that asked for another may have written nothing itself.
-    if (wasAskedFor) for await (const { id, causes } of archive.runs(span)) writes.#causes.set(id, causes);
+    if (wasAskedFor)
+      for await (const { id, controller, kind, key, causes } of archive.runs(span))
+        writes.#askers.set(id, { controller, kind, key, causes });
     return writes;
   }
 
@@ -30,16 +42,19 @@ export class RunWrites {
     return answers ? [...new Set([resourceVersion, undefined].flatMap((each) => answers.get(each) ?? []))] : [];
   }
 
-  /** The changes that woke a run, or the runs that enqueued it or that it retries. A timer is the controller's own doing. */
-  wakersOf(run: RunRecord): { sequence: number; uid: string }[] {
-    const wakers: { sequence: number; uid: string }[] = [];
-    const askers = new Set<string>();
-    const causes = [...run.causes];
-    for (const cause of causes) {
-      if (cause.type === 'event') wakers.push(cause);
-      if (cause.type !== 'requeue' || cause.reason === 'timer' || !cause.run || askers.has(cause.run)) continue;
-      askers.add(cause.run);
-      causes.push(...(this.#causes.get(cause.run) ?? []));
+  /**
+   * The changes that woke a run, and then those that woke the runs that enqueued it or that it retries, each ranked as by
+   * `why`. A timer is the controller's own doing.
+   */
+  wakersOf(writer: RunRecord, written: Version): Waker[] {
+    const wakers: Waker[] = [];
+    const runs = new Set<Asker>([writer]);
+    for (const run of runs) {
+      for (const cause of rankedCauses(run, written)) {
+        if (cause.type === 'event') wakers.push({ cause, run });
+        const asker = cause.type === 'requeue' && cause.reason !== 'timer' && this.#askers.get(cause.run ?? '');
+        if (asker) runs.add(asker);
+      }
     }
     return wakers;
   }

@@ -1,8 +1,10 @@
 import { groupKindOf, groupOf, splitKey } from '../../shared/kube/objects.ts';
 import { isProjected } from '../../shared/kube/projection.ts';
+import type { LogConnection } from '../../shared/nats/connection.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import { isSelective, type Source } from '../../shared/records/sources.ts';
 import type { Archive, Extent, RequestCoverage } from '../archive/archive.ts';
+import { lastMessages } from '../archive/last-messages.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { areOpposites, type Break } from '../archive/versions.ts';
 import { isEventKind, warningIn, type Warning } from '../archive/warnings.ts';
@@ -11,13 +13,15 @@ import { Recording } from './recording.ts';
 import { Track, type Creditable, type Scanned } from './track.ts';
 
 export interface ScanRange {
-  /** The first message that is read. Counting an owner's dependents needs all of the log. */
+  /** The first message that counts. Counting an owner's dependents needs every object that was there before. */
   from: number;
   /** Up to this sequence, only the last version of each object is kept. */
   after: number;
   through: number;
   /** Only this one, and cluster-scoped objects. */
   namespace: string | undefined;
+  /** The witness's requests are not read. */
+  isNameless?: boolean | undefined;
 }
 
 export interface Scan {
@@ -25,6 +29,8 @@ export interface Scan {
   versions: Scanned[];
   warnings: Warning[];
   recording: Recording;
+  /** That of the range. */
+  namespace: string | undefined;
   /** Whether history has the range's namespace, or any object in it. */
   hasNamespace: boolean;
   witness: RequestCoverage['state'];
@@ -79,6 +85,11 @@ class Scanner {
     this.#selections = selectionsIn(extent);
   }
 
+  /** The ids of those whose objects can be changes. */
+  get sources(): Set<string> {
+    return new Set(this.#selections.keys());
+  }
+
   read(message: UnparsedEvent): void {
     const { source, key, sequence } = message;
     if (key === undefined) return this.#readMarker(message);
@@ -107,6 +118,7 @@ class Scanner {
       versions,
       warnings: [...this.#warnings.values()],
       recording: this.#recording,
+      namespace: this.#range.namespace,
       hasNamespace: this.#hasNamespace,
     };
   }
@@ -174,14 +186,22 @@ class Scanner {
   }
 }
 
-/** Reads the versions of a range in one pass, and credits each to its user. */
-export async function scanVersions(archive: Archive, range: ScanRange): Promise<Scan> {
-  const { from, through, namespace } = range;
+/** Reads the versions of a range in one pass, and credits each to its user. `log` is that of a live archive. */
+export async function scanVersions(archive: Archive, range: ScanRange, log?: LogConnection): Promise<Scan> {
+  const { after, through, namespace } = range;
+  const { horizon, end } = archive.extent;
   const scanner = new Scanner(archive.extent, range);
-  const witness = (await archive.requestCoverage?.())?.state ?? 'off';
+  const witness = range.isNameless ? 'off' : ((await archive.requestCoverage?.())?.state ?? 'off');
   /** By the namespace that they are narrowed to. */
   const streams = new Map<string | undefined, CreditStream>();
   const namespaces = namespace === undefined ? undefined : [namespace, ''];
+  let { from } = range;
+  // Looking up what was there costs more for each object that has changed since, so a short past is read through.
+  if (log && from <= after && after - horizon.sequence > (end.sequence - after) / 2) {
+    for (const message of await lastMessages(archive, log, { through: after, sources: scanner.sources, namespaces }))
+      scanner.read(message);
+    from = after + 1;
+  }
   try {
     for await (const page of archive.unparsed({ from, through, namespaces })) {
       for (const message of page) scanner.read(message);

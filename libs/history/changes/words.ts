@@ -68,7 +68,7 @@ export function describeTally(tally: Tally): string {
         .map(([act, count], at) => `${at === 0 ? howMany(count, kind) : count.toLocaleString('en')} ${act}`)
         .join(', ');
   const by = controllers.length > 0 ? ` by ${controllers.join(', ')}` : '';
-  return `${counts}${by}${isShared ? ' (some may follow from an earlier change)' : ''}`;
+  return `${counts}${by}${isShared ? ' (some may follow from another change)' : ''}`;
 }
 
 export function describeActivity({ writes, fields, tallies }: Activity): string {

@@ -176,14 +176,14 @@ function readOn(socket: AbortSignal, log: LogConnection, options: ReadOptions): 
 export async function getMessage(
   log: Pick<LogConnection, 'manager'>,
   stream: string,
-  which: number | { from: number } | string,
+  which: number | { from: number; filter?: string } | string,
 ): Promise<LogMessage | undefined> {
   const query =
     typeof which === 'string'
       ? { last_by_subj: which }
       : typeof which === 'number'
         ? { seq: which }
-        : { seq: which.from, next_by_subj: '>' };
+        : { seq: which.from, next_by_subj: which.filter ?? '>' };
   const stored = await log.manager.streams.getMessage(stream, query);
   if (!stored) return undefined;
   const { subject, seq: sequence, timestamp, data, header: headers } = stored;

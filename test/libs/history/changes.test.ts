@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import type { Archive } from '../../../libs/history/archive/archive.ts';
 import { isMeant } from '../../../libs/history/archive/facts.ts';
 import { openLiveArchive } from '../../../libs/history/archive/live-archive.ts';
+import type { UnparsedQuery } from '../../../libs/history/archive/unparsed.ts';
 import { Versions, type Version } from '../../../libs/history/archive/versions.ts';
 import { warningsOf } from '../../../libs/history/archive/warnings.ts';
 import type { ChangeList } from '../../../libs/history/changes/list.ts';
@@ -10,12 +12,13 @@ import { scanVersions } from '../../../libs/history/changes/scan.ts';
 import { describeActivity, describeTally, describeWarnings } from '../../../libs/history/changes/words.ts';
 import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
+import type { Cause } from '../../../libs/shared/records/results.ts';
 import { sourceId } from '../../../libs/shared/records/sources.ts';
 import { ESCAPE, expectOneLine } from '../../cli/helpers.ts';
 import { ConfigMap, Event, useCluster } from '../../support/cluster.ts';
 import { TestInstance } from '../../support/instance.ts';
 import { INSTALL_NAMESPACE } from '../../support/policies.ts';
-import { drivenLog, mapOf, MAPS } from './archive-rig.ts';
+import { drivenLog, mapOf, MAPS, storeRun } from './archive-rig.ts';
 
 const Pod = { apiVersion: 'v1', kind: 'Pod' } as const;
 const CCM = { apiVersion: 'extensions.toolkit.fluxcd.io/v1alpha1', kind: 'ClusterConfigMap' } as const;
@@ -134,6 +137,12 @@ describe.sequential('an incident with the real controller manager', () => {
       'ClusterConfigMap info created by kubectl-create; ConfigMap shop/info created by cluster-config-map',
     ]);
     await gists({ namespace: INSTALL_NAMESPACE, sinceMs }).toEqual([]);
+    const editedMs = Date.now();
+    await kubectl('patch clusterconfigmap info --type=merge -p', '{"spec":{"data":{"mode":"b"}}}');
+    await gists({ namespace: 'shop', sinceMs: editedMs }).toEqual([
+      'ClusterConfigMap info modified by kubectl-patch; spec.data.mode; ConfigMap shop/info changed by cluster-config-map',
+    ]);
+    expect((await changesIn(instance.log, { namespace: 'shop', sinceMs })).automatic).toEqual([]);
   });
 
   test('the scan, which passes over status writes, reads each change as history does', async () => {
@@ -167,7 +176,7 @@ describe.sequential('an incident with the real controller manager', () => {
     expect(stdout).toContain('Deployment shop/web changed by pipeline (inferred)\n');
     expect(stdout).toContain('image: "web:1" → "web:2"\n');
     expect(stdout).toMatch(
-      /\n4 changes by people and pipelines in shop from .*\nHistory begins at .*\nThis bundle ends at/,
+      /\n5 changes by people and pipelines in shop from .*\nHistory begins at .*\nThis bundle ends at/,
     );
     expect(stdout).not.toContain(ESCAPE);
     const [, command = ''] = /"web:2"[^]*?tidelog (why .*)/.exec(stdout) ?? [];
@@ -195,7 +204,7 @@ describe.sequential('an incident with the real controller manager', () => {
   test('filters narrow the list, and a question that has no answer is refused', async ({ expect: own }) => {
     await gists({ user: 'PIPE' }).toEqual(ROLLOUT.slice(1));
     await gists({ kind: 'rs' }).toEqual(ROLLOUT);
-    expect((await changesIn(instance.log, { namespace: 'shop', limit: 1 })).totals.changes).toBe(6);
+    expect((await changesIn(instance.log, { namespace: 'shop', limit: 1 })).totals.changes).toBe(7);
     expect((await changesIn(instance.log, { namespace: 'shpo' })).notes).toEqual([
       'History has no object in a namespace "shpo".',
     ]);
@@ -286,4 +295,96 @@ describe('a recording with breaks', () => {
       ]);
     },
   );
+});
+
+describe('what a run wrote', () => {
+  const LABELLED = { ...ConfigMap, labelSelector: 'mark' };
+
+  /** Edits two maps, and stores a run of `shop/own` that they woke and that created `shop/made`. */
+  async function foldedUnder(edits: [source: string, key: string][]) {
+    const { log, begin, write, put } = await drivenLog({ onTestFinished }, instance.nats.url);
+    await begin();
+    await write(sourceId(LABELLED), [{ type: 'state', state: 'complete', source: LABELLED, base: 0 }]);
+    const causes: Cause[] = [];
+    for (const [at, [source, key]] of edits.entries()) {
+      const event = { type: 'added', object: mapOf(key, at + 1) } as const;
+      for (const each of new Set([MAPS, source])) await write(each, [event]);
+      const { sequence } = (await openLiveArchive(log)).extent.end;
+      causes.push({ type: 'event', change: 'added', source, key, uid: key, resourceVersion: `${at + 1}`, sequence });
+    }
+    const target = { ...ConfigMap, namespace: 'shop', name: 'made' };
+    const calls = [{ verb: 'create', target, code: 201, wrote: { uid: 'shop/made', resourceVersion: '9' } }] as never;
+    await storeRun(log, { id: 'run', key: 'shop/own', causes, calls });
+    await write(MAPS, [{ type: 'added', object: mapOf('shop/made', 9) }]);
+    await put(mapOf('elsewhere/unrelated', 10));
+    const { changes, automatic } = await changesIn(log, { namespace: 'shop' });
+    expect(automatic).toEqual([]);
+    return changes.map(({ key, consequences }) => [key, ...consequences.map(describeTally)].join('; '));
+  }
+
+  test('is beneath the cause that `why` follows, though another came later', async () => {
+    expect(
+      await foldedUnder([
+        [MAPS, 'shop/own'],
+        [MAPS, 'shop/later'],
+      ]),
+    ).toEqual(['shop/own; ConfigMap shop/made created by maps (some may follow from another change)', 'shop/later']);
+  });
+
+  test.for([
+    ['in another namespace', MAPS, 'platform/defaults'],
+    ['that a narrower source recorded too', sourceId(LABELLED), 'shop/own'],
+  ] as const)('is beneath a change %s', async ([, source, key]) => {
+    expect(await foldedUnder([[source, key]])).toEqual([`${key}; ConfigMap shop/made created by maps`]);
+  });
+});
+
+test.for([1, 2])('a scan that looks up what was there agrees with one that reads it all: seed %i', async (seed) => {
+  const { log, begin, write, compact } = await drivenLog({ onTestFinished }, instance.nats.url);
+  let state = seed;
+  const below = (count: number) => (state = (state * 48_271) % 2_147_483_647) % count;
+  const uids = new Map<string, string>();
+  let version = 0;
+  // Names with high numbers are seldom written, and a name of 250 characters is cut in its subject.
+  const next = () => {
+    const number = below(1 + below(1 + below(400)));
+    const [namespace, name] = [`team-${number % 3}`, `map-${number}`.padEnd(number % 50 === 7 ? 250 : 0, 'x')];
+    const key = `${namespace}/${name}`;
+    const [known, uid = `uid-${version}`] = [uids.has(key), uids.get(key)];
+    version++;
+    if (known && below(5) === 0 && uids.delete(key))
+      return { type: 'deleted', namespace, name, uid, resourceVersion: String(version) } as const;
+    uids.set(key, uid);
+    return { type: known ? 'modified' : 'added', object: mapOf(key, version, String(below(1000)), uid) } as const;
+  };
+  for (let round = 0; round < 8; round++) {
+    await begin();
+    await write(MAPS, Array.from({ length: round === 0 ? 100 : 1000 }, next));
+    if (round === 0 && seed === 2) await compact(Date.now() + 1);
+  }
+  const archive = await openLiveArchive(log);
+  const end = archive.extent.end.sequence;
+  for (const [back, length, namespace] of [
+    [300, 300],
+    [900, 100],
+    [2500, 400, 'team-1'],
+    [0, 0],
+  ] as const) {
+    const range = { from: 1, after: end - back, through: end - back + length, namespace };
+    let read = 0;
+    const counting = {
+      extent: archive.extent,
+      async *unparsed(query: UnparsedQuery) {
+        for await (const page of archive.unparsed(query)) {
+          read += page.length;
+          yield page;
+        }
+      },
+    } as Archive;
+    const [quick, plain] = [await scanVersions(counting, range, log), await scanVersions(archive, range)];
+    expect(quick).toEqual(plain);
+    expect(quick.recording.of(MAPS)).toEqual(plain.recording.of(MAPS));
+    expect(plain.versions.length).toBeGreaterThanOrEqual(length / 4);
+    if (length === 0) expect(read).toBe(0);
+  }
 });
