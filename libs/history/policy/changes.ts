@@ -115,11 +115,16 @@ export class Changes {
       lacksNamespace,
       hidden: selection.hidden,
       doubt: lacksOld ? 'the version before the change is missing' : asked.doubt,
-      doubtOfDenial: webhooks.hasConditions
-        ? "the webhook's matchConditions may have kept the request away"
-        : undefined,
+      doubtOfDenial: this.#doubtOfDenial(lacksNamespace),
       bytes: message.json.length + (last?.json.length ?? 0),
     };
+  }
+
+  #doubtOfDenial(lacksNamespace: boolean): string | undefined {
+    if (this.#past.webhooks.hasConditions) return "the webhook's matchConditions may have kept the request away";
+    return lacksNamespace && this.#past.hasNamespaces
+      ? 'the Namespace is not known at that time, and its labels may have kept the request away'
+      : undefined;
   }
 
   #rivalsOf(selection: Selection): Selection[] {

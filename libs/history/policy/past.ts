@@ -52,6 +52,11 @@ export class Past {
     ));
   }
 
+  /** Whether Namespaces are recorded with no selector, so that one which is missing is a lapse. */
+  get hasNamespaces(): boolean {
+    return this.selections.some(({ kind, hasSelector }) => kind === 'Namespace' && !hasSelector);
+  }
+
   selectionOf(source: string): Selection | undefined {
     return this.#bySource.get(source);
   }

@@ -1,5 +1,6 @@
 import { covers } from '../../policy/constraints/inventory-gaps.ts';
 import { nameOf } from '../../policy/constraints/types.ts';
+import { fieldOf, textOf } from '../../shared/json/values.ts';
 import { groupKindOf, type KindName, type StoredObject } from '../../shared/kube/objects.ts';
 import type { LogConnection } from '../../shared/nats/connection.ts';
 import { UserError } from '../../shared/process/errors.ts';
@@ -192,7 +193,13 @@ class Replay {
 function notesOf({ past, matched, tally }: Replay, { candidates, unchanged }: ReplayOptions): string[] {
   const { client, mutators, reads } = candidates;
   const tried = mutators.map(({ title }) => title).filter((title) => !unchanged?.has(title));
-  const idle = [...client.constraints().map(nameOf), ...tried].filter((policy) => !matched.has(policy));
+  // A mutator of predicted objects shows only through the constraints.
+  const ofPredicted = mutators.filter(
+    ({ manifest }) => textOf(fieldOf(manifest.spec, 'match'), 'source') === 'Generated',
+  );
+  const idle = [...client.constraints().map(nameOf), ...tried].filter(
+    (policy) => !matched.has(policy) && !ofPredicted.some(({ title }) => title === policy),
+  );
   const synced = new Set([...reads.values()].flatMap(({ kinds }) => kinds.flatMap(({ kind }) => kind ?? [])));
   const readsOperation = [...reads.values()].some(({ review }) => review.some(({ path }) => path[0] === 'operation'));
   const writers = tally.sections.flatMap(({ groups }) => groups.flatMap((group) => group.writers));
@@ -204,8 +211,8 @@ function notesOf({ past, matched, tally }: Replay, { candidates, unchanged }: Re
     readsOperation &&
       !past.webhooks.takesDeletes &&
       'Deletions are left out, as the webhook is not sent them. To include them, give --admit-operations CREATE,UPDATE,DELETE.',
-    !past.selections.some(({ kind }) => kind === 'Namespace') &&
-      'Namespaces are not recorded, so none is taken to have the label admission.gatekeeper.sh/ignore.',
+    !past.hasNamespaces &&
+      'Not all Namespaces are recorded. The unknown ones are taken to lack the label admission.gatekeeper.sh/ignore.',
     writers.some(({ certainty }) => certainty === 'inferred') &&
       'An inferred name is a field manager, which a client chooses itself. The witness names users.',
     writers.some(({ authenticated }) => authenticated === false) &&

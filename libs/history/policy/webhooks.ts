@@ -13,6 +13,7 @@ import { DEFAULT_INSTALL_NAMESPACE, OWNER_ANNOTATION } from '../../resources/ins
 import { fieldOf, textOf, type JsonObject } from '../../shared/json/values.ts';
 import { groupKindOf, groupOf, type StoredObject } from '../../shared/kube/objects.ts';
 import { compileSelector, type LabelSelector, type Selector } from '../../shared/kube/selectors.ts';
+import { messageOf, UserError } from '../../shared/process/errors.ts';
 import { isBuiltIn, regularPluralOf } from './requests.ts';
 import type { Asked } from './writes.ts';
 
@@ -64,6 +65,14 @@ const USUAL_RULE: Rule = {
 };
 
 const has = (list: string[] = [], value: string): boolean => list.includes('*') || list.includes(value);
+
+function selectorOf(selector: LabelSelector): Selector {
+  try {
+    return compileSelector(selector);
+  } catch (cause) {
+    throw new UserError(`A webhook configuration has a malformed selector: ${messageOf(cause)}.`, { cause });
+  }
+}
 
 function webhooksIn(configuration: StoredObject): Registered[] {
   const webhooks = fieldOf(configuration, 'webhooks');
@@ -166,10 +175,8 @@ export class Webhooks {
     const isInUse = rules.some(({ apiGroups }) => apiGroups?.some((group) => !isPolicyKind({ group })));
     return {
       rules: (isInUse ? rules : [USUAL_RULE]).map((rule) => ({ ...rule, ...(operations && { operations }) })),
-      namespaces: compileSelector(
-        registered ? (registered.namespaceSelector ?? {}) : { matchExpressions: [NOT_IGNORED] },
-      ),
-      objects: compileSelector(objectSelector ?? {}),
+      namespaces: selectorOf(registered ? (registered.namespaceSelector ?? {}) : { matchExpressions: [NOT_IGNORED] }),
+      objects: selectorOf(objectSelector ?? {}),
       hasConditions: Boolean(matchConditions?.length),
     };
   }

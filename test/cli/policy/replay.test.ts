@@ -56,9 +56,14 @@ async function replay(folder: string, flags: Record<string, string> = {}, inForc
   const report: Report & { findings: Finding[] } = JSON.parse(text);
   const lines = report.findings.map((each) => {
     const what = 'fields' in each ? each.fields.map(({ path }) => path) : 'reason' in each ? each.reason : each.message;
-    return `${each.type} ${each.policy} ${each.change.object.name}: ${what}`;
+    return `${each.type} ${each.policy} ${each.change.object.name}: ${String(what)}`;
   });
-  return { ...report, code, lines, spots: report.blindSpots.map(({ policies, reason }) => `${policies} ${reason}`) };
+  return {
+    ...report,
+    code,
+    lines,
+    spots: report.blindSpots.map(({ policies, reason }) => `${policies.join()} ${reason}`),
+  };
 }
 
 const on = (kind: string, name: string, target: string, spec: object = {}, match: object = {}) =>
