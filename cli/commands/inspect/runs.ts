@@ -1,7 +1,7 @@
 import type { Extent } from '../../../libs/history/archive/archive.ts';
 import type { VersionSummary } from '../../../libs/history/archive/code-versions.ts';
 import { findRun, listRuns, type RunList } from '../../../libs/history/archive/run-list.ts';
-import { isDenial } from '../../../libs/history/why/failures.ts';
+import { isDenial } from '../../../libs/shared/kube/errors.ts';
 import { describeSlowing, describeStandIns, WITHHELD } from '../../../libs/history/why/words.ts';
 import { stringifyExact } from '../../../libs/shared/json/exact.ts';
 import { groupKindOf, keyOf } from '../../../libs/shared/kube/objects.ts';

@@ -2,7 +2,6 @@ import type { TypedObject } from '../../../libs/history/archive/object-names.ts'
 import { explain } from '../../../libs/history/why/explain.ts';
 import type { Change } from '../../../libs/history/archive/object-history.ts';
 import { conclusionOf, describeMutation } from '../../../libs/history/why/conclusion.ts';
-import { isDenial } from '../../../libs/history/why/failures.ts';
 import {
   branchesOf,
   isChange,
@@ -22,6 +21,7 @@ import {
   describeFailures,
 } from '../../../libs/history/why/words.ts';
 import { isUnauthenticated, nameOfWriter, NOT_AUTHENTICATED } from '../../../libs/history/why/names.ts';
+import { isDenial } from '../../../libs/shared/kube/errors.ts';
 import { truncate } from '../../../libs/shared/process/errors.ts';
 import { formatDuration } from '../../../libs/shared/process/units.ts';
 import { withArchive } from '../../connect/archive.ts';
@@ -94,6 +94,11 @@ function otherCauseSpans(links: Link[]): Span[] {
   ];
 }
 
+/** A denial has a line for each constraint. */
+function errorLines(error: string): string[] {
+  return isDenial(error) ? error.split('\n') : [truncate(error, 200)];
+}
+
 function detailsOf(link: Link): Span[][] {
   const { outcome, loop } = runOf(link) ?? {};
   const error = outcome?.error;
@@ -109,7 +114,7 @@ function detailsOf(link: Link): Span[][] {
     ...(isChange(link) && link.type !== 'deletion-request' && link.change === 'modified'
       ? fieldLines(link, LINK_FIELDS)
       : []),
-    ...(error ? [[styled('red', isDenial(error) ? error : truncate(error, 200))]] : []),
+    ...(error ? errorLines(error).map((line) => [styled('red', line)]) : []),
     ...(loop ? [[styled('yellow', describeSlowing(loop))]] : []),
     ...remarks.flatMap((remark) => (remark ? [[styled('dim', remark)]] : [])),
     ...others.map(otherCauseSpans),
@@ -154,7 +159,7 @@ function printChain(
 function printAsides({ subject, links, fight, meant, failing = [], warnings = [] }: Explanation, out: Terminal): void {
   if (meant) {
     out.line();
-    out.line('That only reports or finishes something. The last change that someone meant:');
+    out.line('That asks nothing new of it. The last change that someone meant:');
     printChain(meant, out);
     out.line();
     out.line(styled('bold', conclusionOf(meant)));

@@ -1,4 +1,4 @@
-import { ApiError, isConflict } from '../../shared/kube/errors.ts';
+import { ApiError, isConflict, isDenial } from '../../shared/kube/errors.ts';
 import type { Outcome } from '../../shared/records/results.ts';
 import { WITHHELD_TEXT } from '../../shared/records/stand-ins.ts';
 import { messageOf, truncate } from '../../shared/process/errors.ts';
@@ -10,7 +10,9 @@ export interface HandlerFailure {
   error: unknown;
 }
 
-const MAX_ERROR_LENGTH = 2000;
+export const MAX_ERROR_LENGTH = 2000;
+/** A denial has a line for each constraint that was broken, and any of them may be the one that matters. */
+const MAX_DENIAL_LENGTH = 32_000;
 /** `fetch` reports a failed request, and a broken answer, as a `TypeError` with one of these messages. */
 const FETCH_FAILURES = ['fetch failed', 'terminated'];
 
@@ -21,9 +23,14 @@ export function isCrash(error: unknown): boolean {
 }
 
 /** The message is cut only once the values are out, since a cut could leave too little of one to be found. */
-export function describeError(error: unknown, redactor: Redactor | undefined): string {
+export function describeError(
+  error: unknown,
+  redactor: Redactor | undefined,
+  denialLength: number = MAX_ERROR_LENGTH,
+): string {
   const message = redactor?.text(messageOf(error)) ?? messageOf(error);
-  if (!redactor || message !== WITHHELD_TEXT) return truncate(message, MAX_ERROR_LENGTH);
+  if (!redactor || message !== WITHHELD_TEXT)
+    return truncate(message, isDenial(message) ? denialLength : MAX_ERROR_LENGTH);
   const type = error instanceof Error ? error.constructor.name : typeof error;
   const status = error instanceof ApiError ? ` ${error.code} ${error.reason}` : '';
   return `${redactor.text(type + status, 'name')}: ${WITHHELD_TEXT}`;
@@ -41,9 +48,11 @@ export function framesOf(error: unknown, redactor?: Redactor): string | undefine
 /** The chain is retried as a whole, so one failure that is worth a retry outweighs any that are not. */
 export function outcomeOf(failures: HandlerFailure[], redactor: Redactor | undefined): Outcome {
   if (failures.length === 0) return { result: 'success' };
-  const texts = failures.map(({ handler, error }) => `${handler}: ${describeError(error, redactor)}`);
+  const texts = failures.map(
+    ({ handler, error }) => `${handler}: ${describeError(error, redactor, MAX_DENIAL_LENGTH)}`,
+  );
   const retried = failures.filter(({ error }) => !isTerminal(error));
   const onlyConflicts = retried.every(({ error }) => isCausedBy(error, isConflict));
   const result = retried.length === 0 ? 'terminal' : onlyConflicts ? 'conflict' : 'error';
-  return { result, error: truncate(texts.join('; '), MAX_ERROR_LENGTH) };
+  return { result, error: truncate(texts.join('; '), texts.some(isDenial) ? MAX_DENIAL_LENGTH : MAX_ERROR_LENGTH) };
 }

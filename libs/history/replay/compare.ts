@@ -1,7 +1,9 @@
 import type { ApiCall } from '../../engine/client/call.ts';
 import { fieldDiff } from '../../engine/fields/field-diff.ts';
+import { MAX_ERROR_LENGTH } from '../../engine/run/failures.ts';
 import { parseExact, stringifyExact } from '../../shared/json/exact.ts';
 import { groupKindOf, keyOf } from '../../shared/kube/objects.ts';
+import { truncate } from '../../shared/process/errors.ts';
 import {
   REQUEUES_NOT_STORED,
   type CallRecord,
@@ -101,8 +103,13 @@ export function compareRequests(recorded: RunRecord, replayed: Requests): Differ
   return compareLists(listed(recorded), listed(replayed));
 }
 
+/** An older record has less of a long denial than a run keeps now. */
+function isSameError(recorded = '', replayed = ''): boolean {
+  return recorded === replayed || recorded === truncate(replayed, MAX_ERROR_LENGTH);
+}
+
 export function compareOutcome(recorded: Outcome, replayed: Outcome): Difference[] {
-  if (recorded.result === replayed.result && recorded.error === replayed.error) return [];
+  if (recorded.result === replayed.result && isSameError(recorded.error, replayed.error)) return [];
   // The worker replaced the handlers' own outcome with this error.
   return recorded.error?.startsWith(REQUEUES_NOT_STORED) ? [] : changesIn('outcome', recorded, replayed).reverse();
 }

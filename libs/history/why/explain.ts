@@ -1,4 +1,5 @@
 import { formatPath, type Step } from '../../engine/fields/field-diff.ts';
+import { isDenial } from '../../shared/kube/errors.ts';
 import { groupKindOf, keyOf, splitKey, type KindName } from '../../shared/kube/objects.ts';
 import { isWrite, type CallRecord, type RunRecord } from '../../shared/records/results.ts';
 import { UserError } from '../../shared/process/errors.ts';
@@ -13,10 +14,11 @@ import { warningsOf } from '../archive/warnings.ts';
 import { refuseHiddenField, touchingField, Versions, type Version } from '../archive/versions.ts';
 import { findWriter, ownerAsWriter, summaryOf } from './writers.ts';
 import { findFight } from './fights.ts';
-import { isDenial, isFailure } from './failures.ts';
+import { isFailure } from './failures.ts';
 import { controllerAndKey, isChange, runOf, type Explanation, type Link } from './links.ts';
 import { findMutations } from './mutations.ts';
 import { Tracer, type Stretch } from './tracer.ts';
+import { changesNothing } from './words.ts';
 
 export interface Question {
   /** Explain the last change to this field, and not the last to the object. */
@@ -154,7 +156,8 @@ export async function explain(archive: Archive, typed: TypedObject, question: Qu
     ({ sequence }) => sequence <= subject.sequence,
   );
   const fight = await findFight(before, async (version) => (await findWriter(version, search, extent)).writer);
-  const meant = field || isMeant(whole) ? undefined : all.findLast(isMeant);
+  const isTelling = (version: Version): boolean => isMeant(version) && !changesNothing(changeOf(version, extent));
+  const meant = field || isTelling(whole) ? undefined : all.findLast(isTelling);
   const isShown = links.some((link) => isChange(link) && link.sequence === meant?.sequence);
   const mutations = await findMutations(archive, meant ? [meant] : [whole], field);
   const failing = field || question.at ? [] : await failingOn(found, links, archive, tracer);

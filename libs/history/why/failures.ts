@@ -7,11 +7,6 @@ export function isFailure({ result }: Outcome): boolean {
   return result === 'error' || result === 'terminal' || result === 'timeout';
 }
 
-/** Whether an error is a refusal by an admission webhook or policy, whose end names the rule that was broken. */
-export function isDenial(error: string): boolean {
-  return /denied (the )?request|is forbidden: (violates|exceeded quota|failed quota)/.test(error);
-}
-
 /** The failed runs of a key since its last success, if `last` is one of them. `runs` are the key's, oldest first. */
 export function failuresUpTo<Run extends RunSummary & Pick<RunRecord, 'id'>>(
   runs: Run[],

@@ -40,8 +40,8 @@ const RELATION_WORDS: Record<Relation, string> = {
   collection: 'as garbage after ',
   report: 'reporting on ',
   completion: 'completing ',
-  schedule: 'on the schedule of its owner, last meant as ',
-  upkeep: 'for no recorded change; last meant was ',
+  schedule: "on its owner's schedule, some time after ",
+  upkeep: 'for a cause that is not known, some time after ',
 };
 
 export const WITHHELD = {
@@ -100,6 +100,11 @@ export function describeLoop({ members }: RepeatLink): string {
 
 export function beginsDeletion({ change, changes }: Change): boolean {
   return change === 'modified' && changes.some(({ path, before }) => path === 'metadata.deletionTimestamp' && !before);
+}
+
+/** Whether it is known to have changed no value. A note or the kind Secret means that one may have changed unseen. */
+export function changesNothing({ kind, change, changes, note }: Change): boolean {
+  return change === 'modified' && changes.length === 0 && note === undefined && kind !== 'Secret';
 }
 
 export function relationOf(link: Link, above: Link | Explanation['subject']): string {

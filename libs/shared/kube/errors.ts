@@ -124,3 +124,8 @@ export function ignoreNotFound(error: unknown): undefined {
   if (isNotFound(error)) return undefined;
   throw error;
 }
+
+/** Whether an error is a refusal by an admission webhook or policy, whose end names the rule that was broken. */
+export function isDenial(error: string): boolean {
+  return /denied (the )?request|is forbidden: (violates|exceeded quota|failed quota)/.test(error);
+}

@@ -4,7 +4,7 @@ import { ESCAPE } from '../../cli/helpers.ts';
 
 export const LAB = 'lab';
 export const HOSTILE = `a${ESCAPE}[2J\u009b\u202e\nb`;
-export const DENIAL = `admission webhook "validation.gatekeeper.sh" denied the request: [labels] ${'no team; '.repeat(40)}[images] too new`;
+export const DENIAL = `admission webhook "validation.gatekeeper.sh" denied the request: [labels] ${'no team; '.repeat(400)}[images] too new`;
 export const ServiceAccount = { apiVersion: 'v1', kind: 'ServiceAccount' } as const;
 
 export function inLab(name: string) {
