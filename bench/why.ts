@@ -3,6 +3,7 @@ import type { Explanation } from '../libs/history/why/links.ts';
 import type { RunRecord } from '../libs/shared/records/results.ts';
 import { startNats } from '../sandbox/nats.ts';
 import { Supervisor } from '../sandbox/supervisor.ts';
+import { writeClusterHistory } from './support/recorded-cluster.ts';
 import { notes, printFigures, rounded, type Figure } from './support/report.ts';
 import { quantile } from './support/rig.ts';
 import { syntheticMap, writeSyntheticHistory, type SyntheticMap } from './support/synthetic-history.ts';
@@ -65,6 +66,20 @@ async function measure(natsUrl: string, bundle?: string): Promise<Figure[]> {
   return figures;
 }
 
+/** The last change of a Deployment is a status, which leads through its ReplicaSets and Pods. */
+async function measureOwners(natsUrl: string): Promise<Figure> {
+  notes.line(`In one namespace: ${(await writeClusterHistory(natsUrl, EVENTS, 1)).text}`);
+  const samples: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    const { seconds, stdout } = await timed(['why', 'deployment/app-3', '-n', 'team-0', '-o', 'json'], natsUrl);
+    if (!(JSON.parse(stdout) as Explanation).links.some(({ type }) => type === 'follows'))
+      throw new Error(`wrong: ${stdout}`);
+    samples.push(seconds);
+  }
+  const what = "why, live: a chain through a Deployment's dependents";
+  return { what, value: quantile(samples, 0.5), unit: ' s', atMost: 1, detail: `median of ${ROUNDS} whole commands` };
+}
+
 const supervisor = await Supervisor.create();
 try {
   const { url } = await startNats(supervisor);
@@ -73,7 +88,8 @@ try {
   const live = await measure(url);
   const bundle = join(supervisor.directory, 'why.tidelog');
   await timed(['export', '-f', bundle], url);
-  printFigures([...live, ...(await measure(url, bundle))]);
+  const owners = await measureOwners((await startNats(supervisor)).url);
+  printFigures([...live, owners, ...(await measure(url, bundle))]);
 } finally {
   await supervisor.stop();
 }

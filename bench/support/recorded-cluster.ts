@@ -64,13 +64,17 @@ export interface Mix {
  * Fills an empty NATS with at least so many versions. Each round has a rollout of ten Pods, an edit of a ConfigMap, a
  * Pod deleted by hand, five Jobs, and ten Deployments whose Pods fail a probe and recover.
  */
-export async function writeClusterHistory(natsUrl: string, wanted: number): Promise<Mix> {
+export async function writeClusterHistory(
+  natsUrl: string,
+  wanted: number,
+  namespaces: number = NAMESPACES,
+): Promise<Mix> {
   const log = await openRecorder(natsUrl);
   const cluster = new PlayedCluster();
   const apps = Math.ceil(wanted / VERSIONS_FOR_EACH_APP);
   const counts = { versions: 0, pods: 0, statuses: 0, bytes: 0, rounds: 0 };
   try {
-    for (let at = 0; at < apps; at++) cluster.install(`team-${at % NAMESPACES}`, `app-${at}`);
+    for (let at = 0; at < apps; at++) cluster.install(`team-${at % namespaces}`, `app-${at}`);
     for (; counts.versions < wanted; counts.rounds++) {
       const { rounds } = counts;
       cluster.rollOut(rounds);

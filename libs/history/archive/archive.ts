@@ -109,6 +109,8 @@ export interface Archive {
   events(query?: EventQuery): AsyncIterable<RecordedEvent>;
   /** The same in pages, for a reader that can pass over most messages. */
   unparsed(query: UnparsedQuery): AsyncIterable<UnparsedEvent[]>;
+  /** The keys that a source has had in a namespace, if the archive can tell without reading their versions. */
+  keys?(source: string, namespace: string): Promise<string[] | undefined>;
   /** In the order they were stored, which is about the order they ended, and not that of their snapshots. */
   runs(query?: RunQuery): AsyncIterable<RunRecord>;
   /** The runs that were stored in a span of the log's own time, if the archive can go straight to them. */

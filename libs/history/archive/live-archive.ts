@@ -1,4 +1,4 @@
-import { splitKey } from '../../shared/kube/objects.ts';
+import { keyOf, splitKey } from '../../shared/kube/objects.ts';
 import type { LogConnection } from '../../shared/nats/connection.ts';
 import {
   decodeEvent,
@@ -10,7 +10,7 @@ import {
   type SourceEvent,
 } from '../../shared/records/events.ts';
 import { millisecondsOf, type Position } from '../../shared/records/format.ts';
-import { token } from '../../shared/nats/names.ts';
+import { partitionOf, textOf, token } from '../../shared/nats/names.ts';
 import { pages } from '../../shared/nats/pages.ts';
 import { getMessage, type LogMessage } from '../../shared/nats/reader.ts';
 import { decodeRunMentioning, writerFilters, type RunRecord } from '../../shared/records/results.ts';
@@ -86,6 +86,16 @@ class LiveArchive implements Archive {
     const [from, through] = [Math.max(1, query.from), Math.min(query.through, this.extent.end.sequence)];
     const convert = unparsedMessages(this.#sourceIds);
     for await (const page of this.#exactPages(filtersOf(this.#log.names, query), from, through)) yield convert(page);
+  }
+
+  async keys(source: string, namespace: string): Promise<string[] | undefined> {
+    const filter = this.#log.names.subject('events', token(source), partitionOf(namespace), token(namespace), '*');
+    const { state } = await this.#log.manager.streams.info(this.#stream, { subjects_filter: filter });
+    const names = Object.keys(state.subjects ?? {}).map((subject) =>
+      textOf(subject.slice(subject.lastIndexOf('.') + 1)),
+    );
+    // A long name is cut in its subject.
+    return names.every((name) => name !== undefined) ? names.map((name) => keyOf({ namespace, name })) : undefined;
   }
 
   async *runs(query: RunQuery = {}): AsyncGenerator<RunRecord> {

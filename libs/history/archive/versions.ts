@@ -9,6 +9,7 @@ import type { SourceState } from '../../shared/records/events.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import { describeSource, isSelective, type Source } from '../../shared/records/sources.ts';
 import { UserError } from '../../shared/process/errors.ts';
+import { forEachLimited } from '../../shared/process/tasks.ts';
 import type { Credit } from '../witness/credit.ts';
 import { readCredits, type Credits } from '../witness/credits.ts';
 import { writeOf } from '../witness/fit.ts';
@@ -60,6 +61,10 @@ export interface SourceStatus {
   namespaced: boolean | undefined;
 }
 
+/** With more objects than this, it is quicker to read their whole source. */
+const MAX_SINGLE_READS = 500;
+const READS_AT_ONCE = 16;
+
 function timeOf({ time }: RecordedEvent): string {
   return new Date(millisecondsOf(time)).toISOString();
 }
@@ -98,8 +103,17 @@ export class Versions {
     return versions;
   }
 
-  /** Reads many objects in one pass, so that `of` has them at hand. The keys are by the id of their source, and each source's are in one namespace. */
+  /** Reads many objects, so that `of` has them at hand. The keys are by the id of their source, and each source's are in one namespace. */
   async preload(objects: ReadonlyMap<string, ReadonlySet<string>>): Promise<void> {
+    if (!this.#archive.keys) return this.#readInOnePass(objects);
+    // NATS goes straight to one object's messages, but is slow to match a whole source and single objects at once.
+    for (const [source, keys] of objects) {
+      if (keys.size > MAX_SINGLE_READS) await this.#readInOnePass(new Map([[source, keys]]));
+      else await forEachLimited(keys, READS_AT_ONCE, (key) => this.of(source, key));
+    }
+  }
+
+  async #readInOnePass(objects: ReadonlyMap<string, ReadonlySet<string>>): Promise<void> {
     const folds = new Map<string, Fold>();
     for (const [source, keys] of objects) {
       const unread = [...keys].filter((key) => !this.#objects.has(JSON.stringify([source, key, []])));
