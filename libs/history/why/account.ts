@@ -90,6 +90,6 @@ export function standing<T extends Observed>(context: Context<T>, owner: T, vers
   if (!meant) return OWN_DOING;
   const [relation, evidence] = schedule
     ? (['schedule', `The owner's controller acts on the schedule "${schedule}".`] as const)
-    : (['upkeep', "The owner's controller did it, but no recorded change accounts for it."] as const);
+    : (['upkeep', "The owner's controller did it, and had no change of the owner left to carry out."] as const);
   return { causes: [], standing: { version: meant, relation, evidence } };
 }

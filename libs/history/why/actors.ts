@@ -105,6 +105,18 @@ export class Actors<T extends Observed> {
     const seen = creations.flatMap((each) => (each.user && managers.has(managerOf(each) ?? '') ? each.user : []));
     // A person's program may have the controller's field manager. The controller is the first to create a dependent.
     const users = new Set(seen.filter((user, at) => at === 0 || (isProgram(user) && !shared.has(user))));
-    return { managers, users, shared };
+    return { managers, users: users.size > 0 ? users : this.#reportersOf(own), shared };
   });
+
+  /** Most dependents are older than history, and the controller's user then shows only in its owner's status. */
+  #reportersOf(own: readonly T[]): Set<string> {
+    const reports = own.filter((each) => each.facts.role === 'status' && !this.isByHand(each));
+    const observing = reports.filter(
+      (each) => each.facts.observedGeneration !== this.#family.previous(each)?.facts.observedGeneration,
+    );
+    const signed = (observing.length > 0 ? observing : reports).filter((each) =>
+      each.facts.statusManagers.includes(managerOf(each) ?? ''),
+    );
+    return new Set(signed.flatMap(({ user }) => user ?? []));
+  }
 }

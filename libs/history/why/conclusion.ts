@@ -7,12 +7,13 @@ import {
   isStanding,
   runOf,
   type Explanation,
+  type FollowsLink,
   type Link,
   type WriteLink,
 } from './links.ts';
 import type { Mutation } from './mutated-fields.ts';
 import { nameOfWriter } from './names.ts';
-import { beginsDeletion } from './words.ts';
+import { beginsDeletion, changesNothing } from './words.ts';
 
 type Chain = Pick<Explanation, 'subject' | 'links' | 'mutations'>;
 
@@ -32,6 +33,7 @@ const VERBS = {
 
 function actionOf(origin: Change, link: WriteLink): string {
   const { kind, key, change } = origin;
+  if (changesNothing(origin)) return `wrote ${kind} ${key} without changing a value`;
   const verb = beginsDeletion(origin) ? 'deleted' : VERBS[change];
   const isEviction = link.certainty === 'witnessed' && link.subresource === 'eviction' && verb === 'deleted';
   return `${isEviction ? 'evicted' : verb} ${kind} ${key}`;
@@ -59,10 +61,15 @@ function sentenceOf(subject: Chain['subject'], links: Link[]): string {
   const { isStart, text } = endingOf(subject, links);
   const standing = links.find(isStanding);
   if (!standing) return `${isStart ? 'It began with' : 'The trail ends at'} ${text}.`;
-  const object = `${standing.kind} ${standing.key}`;
-  return standing.relation === 'schedule'
-    ? `It began with the schedule of ${object}. The last change that someone meant there goes back to ${text}.`
-    : `No recorded change set it off. The last change that someone meant to ${object} goes back to ${text}.`;
+  // Whoever last changed the object is in the chain, but is not named here, where a name is read as the culprit's.
+  if (standing.relation === 'upkeep') return withoutCause(standing);
+  return `${withoutCause(standing)} The last change that someone meant there goes back to ${text}.`;
+}
+
+function withoutCause({ relation, kind, key }: FollowsLink): string {
+  return relation === 'schedule'
+    ? `It began with the schedule of ${kind} ${key}.`
+    : `The trail ends at ${kind} ${key}: history does not show what made a controller act.`;
 }
 
 /** Where a chain began, in a sentence or two. */
@@ -71,13 +78,13 @@ export function originInWords({ subject, links }: Chain): string {
   if (branches.length === 1) return sentenceOf(subject, links);
   const endings = branches.map((branch) => {
     const standing = branch.find(isStanding);
-    const controller = standing && `the ${standing.relation === 'schedule' ? 'schedule' : 'controller'} of`;
+    const controller = standing && (standing.relation === 'schedule' ? 'the schedule of' : 'an unknown cause at');
     return standing ? `${controller} ${standing.kind} ${standing.key}` : endingOf(subject, branch).text;
   });
   const distinct = [...new Set(endings)];
-  return distinct.length === 1
-    ? `It began with one of ${branches.length} changes by ${distinct[0]}.`
-    : `More than one change could account for it: ${distinct.join('; or ')}.`;
+  if (distinct.length > 1) return `More than one change could account for it: ${distinct.join('; or ')}.`;
+  const standing = links.find(isStanding);
+  return standing ? withoutCause(standing) : `It began with one of ${branches.length} changes by ${distinct[0]}.`;
 }
 
 export function describeMutation({ mutator: { kind, name }, path, certainty }: Mutation): string {

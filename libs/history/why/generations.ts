@@ -30,6 +30,30 @@ export function changesTemplate({ change, changes }: Observed): boolean {
   return change === 'modified' && changes.some(({ steps }) => steps[0] === 'spec' && steps[1] === 'template');
 }
 
+function changesOnly({ change, changes }: Observed, isIt: (change: Observed['changes'][number]) => boolean): boolean {
+  const wanted = changes.filter(({ steps }) => steps[0] === 'spec');
+  return change === 'modified' && wanted.length > 0 && wanted.every(isIt);
+}
+
+function onlyScales(version: Observed): boolean {
+  return changesOnly(version, ({ path }) => path === 'spec.replicas');
+}
+
+function onlyPauses(version: Observed): boolean {
+  return changesOnly(version, ({ path, after }) => path === 'spec.paused' && after === true);
+}
+
+/** A rollout that had come to a halt does not compete with a change that has just arrived, unless that may set it going. */
+function stillMoving<T extends Observed>(open: OpenChange<T>[], dependents: readonly T[]): OpenChange<T>[] {
+  const fresh = open.filter(({ state }) => state !== 'unsettled');
+  const arrival = fresh.at(-1)?.version;
+  const lastStep = arrival && lastBefore(dependents, arrival);
+  if (!arrival || (lastStep && msBetween(lastStep, arrival) <= PROMPT_MS)) return open;
+  const rollout = open.find(({ version }) => changesTemplate(version));
+  const isResumed = rollout?.state === 'unsettled' && !fresh.every(({ version }) => onlyScales(version));
+  return isResumed ? [...fresh, rollout] : fresh;
+}
+
 function changesSpec({ change, changes }: Observed): boolean {
   return (
     change !== 'modified' ||
@@ -88,13 +112,10 @@ export function openChanges<T extends Observed>(family: Family<T>, owner: T, ver
   const copied =
     version.change === 'modified' ? unanswered.filter((each) => !changesSpec(each) && isEchoed(each, version)) : [];
   if (copied.length > 0 && !changesSpec(version)) return copied.map((each) => ({ version: each, state: 'copied' }));
-  const open = found.filter((each) => changesSpec(each.version) || copied.includes(each.version));
-
-  // A rollout that had come to a halt does not compete with a change that has just arrived.
-  const fresh = open.filter(({ state }) => state !== 'unsettled');
-  const arrival = fresh.at(-1)?.version;
-  const lastStep = arrival && lastBefore(family.dependentsOf(owner.uid), arrival);
-  const moving = arrival && !(lastStep && msBetween(lastStep, arrival) <= PROMPT_MS) ? fresh : open;
+  const open = found.filter(
+    (each) => (changesSpec(each.version) && !onlyPauses(each.version)) || copied.includes(each.version),
+  );
+  const moving = stillMoving(open, family.dependentsOf(owner.uid));
   if (moving.length < 2 || version.change !== 'modified') return moving;
   // A rollout goes through many replica counts, so a count that fits another change does not rule it out.
   const echoed = moving.filter((each) => isEchoed(each.version, version));

@@ -10,6 +10,14 @@ export function ofCleanup<T extends Observed>(context: Context<T>, version: T): 
   return because(request, 'completion', 'The object had been terminating since then.');
 }
 
+/** A server-side apply of the values that are there already is stored, since it makes its manager one of their owners. */
+function isIdleApply({ changes, managers, facts }: Observed): boolean {
+  return (
+    changes.length === 0 &&
+    managers.some(({ name, operation }) => operation === 'Apply' && !facts.statusManagers.includes(name))
+  );
+}
+
 export function ofReport<T extends Observed>(context: Context<T>, version: T): Account<T> {
   const { family } = context;
   const { uid, facts } = version;
@@ -22,7 +30,7 @@ export function ofReport<T extends Observed>(context: Context<T>, version: T): A
       : OWN_DOING;
   }
   const meant = lastBefore(family.meantOf(uid), version);
-  if (!meant || context.actors.isByHand(version)) return OWN_DOING;
+  if (!meant || context.actors.isByHand(version) || isIdleApply(version)) return OWN_DOING;
   const [first] = family.versionsOf(uid);
   if (facts.role === 'binding' && first?.change === 'created')
     return because(first, 'completion', 'A new Pod is given a node.');
@@ -49,7 +57,7 @@ export function ofReport<T extends Observed>(context: Context<T>, version: T): A
       standing: {
         version: meant,
         relation: 'upkeep',
-        evidence: 'Nothing recorded had just changed, so the status reports something else.',
+        evidence: 'Nothing had just been asked of it or had happened to its dependents.',
       },
     };
   return {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   after,
   because,
@@ -13,13 +14,13 @@ import {
   type Reason,
 } from './account.ts';
 import { managerOf } from './actors.ts';
-import { controllerOf, countBefore, isBefore, lastBefore, msBetween, PROMPT_MS, type Observed } from './family.ts';
+import { controllerOf, countBefore, isBefore, msBetween, PROMPT_MS, type Observed } from './family.ts';
 import { openChanges } from './generations.ts';
 import { MAX_CAUSES } from './replicas.ts';
 
 function overlaps(a: Observed, b: Observed): boolean {
-  return a.changes.some(({ path }) =>
-    b.changes.some((each) => each.path.startsWith(path) || path.startsWith(each.path)),
+  return a.changes.some(({ steps }) =>
+    b.changes.some((each) => isDeepStrictEqual(each.steps.slice(0, steps.length), steps.slice(0, each.steps.length))),
   );
 }
 
@@ -60,7 +61,7 @@ export function ofWrite<T extends Observed>(context: Context<T>, version: T): Ac
   if (counted) return byCount(counted, owner);
   // A schedule creates dependents whether or not its owner has just changed.
   if (ledger || (owner.facts.schedule && version.change === 'created')) return standing(context, owner, version);
-  const answered = answeredBy(context, version, owner, isReleased);
+  const answered = previous ? answeredEdit(context, version, previous, owner) : replaced(context, version, owner);
   const open = openChanges(context.family, owner, version).filter(
     (each) => !answered || each.state === 'unobserved' || isBefore(answered.version, each.version),
   );
@@ -68,21 +69,35 @@ export function ofWrite<T extends Observed>(context: Context<T>, version: T): Ac
   return causes.length > 0 ? { causes } : standing(context, owner, version);
 }
 
-/** The deletion that a creation makes up for, or somebody's edit that a change undoes. */
-function answeredBy<T extends Observed>(
-  context: Context<T>,
+/** Somebody's write that made the controller adopt or release a dependent, or that a change undoes. */
+function answeredEdit<T extends Observed>(
+  { family, actors }: Context<T>,
   version: T,
+  previous: T,
   owner: T,
-  isReleased: boolean,
 ): Reason<T> | undefined {
-  const { family } = context;
-  if (version.change !== 'created') {
-    const edit = lastBefore(family.meantOf(version.uid), version);
-    if (edit?.change !== 'modified' || context.actors.isControllerOf(owner, edit) === 'yes') return undefined;
-    if (isReleased ? msBetween(edit, version) > PROMPT_MS : !overlaps(edit, version)) return undefined;
-    const evidence = isReleased ? 'let go of it after that edit' : 'wrote the same fields again';
-    return { version: edit, relation: 'correction', evidence: `The controller of ${named(owner)} ${evidence}.` };
+  const meant = family.meantOf(version.uid);
+  const end = countBefore(meant, version);
+  const lately = meant.slice(Math.max(0, end - MAX_CAUSES), end);
+  const edits = lately.slice(lately.findLastIndex((each) => actors.isControllerOf(owner, each) === 'yes') + 1);
+  const answering = (edit: T | undefined, how: string): Reason<T> | undefined =>
+    edit && { version: edit, relation: 'correction', evidence: `The controller of ${named(owner)} ${how}.` };
+  if (controllerOf(previous)?.uid === controllerOf(version)?.uid) {
+    const undone = edits.findLast((each) => each.change === 'modified' && overlaps(each, version));
+    return answering(undone, 'wrote the same fields again');
   }
+  // What was there before its owner is adopted because the owner came.
+  const [first = owner] = family.versionsOf(owner.uid);
+  const prompt = edits.filter((each) => isBefore(first, each) && msBetween(each, version) <= PROMPT_MS);
+  const relabelled = prompt.findLast(({ changes }) => changes.some(({ path }) => path.startsWith('metadata.labels')));
+  return answering(
+    relabelled ?? prompt.at(-1),
+    `${controllerOf(version) ? 'adopted' : 'let go of'} it after that write`,
+  );
+}
+
+/** The deletion that a creation makes up for. */
+function replaced<T extends Observed>({ family }: Context<T>, version: T, owner: T): Reason<T> | undefined {
   const predecessor = family.predecessorOf(version);
   const isNamesake = predecessor !== undefined && controllerOf(predecessor)?.uid === owner.uid;
   const siblings = family.dependentsOf(owner.uid);

@@ -31,8 +31,7 @@ class Story {
 
   create(id: string, by: By, spec: object = {}, owner?: string) {
     const [kind, name] = id.split('/');
-    const held = owner && this.#objects.get(owner);
-    const ownerReferences = held ? [{ kind: held.kind, ...held.metadata, controller: true }] : [];
+    const ownerReferences = this.#referencesTo(owner);
     const metadata = { name, uid: `${id} ${this.versions.length}`, generation: 1, ownerReferences };
     return this.#write(id, by, { apiVersion: 'v1', kind, metadata, spec });
   }
@@ -50,6 +49,17 @@ class Story {
     return this.#write(id, by, { ...old, metadata, status: { observedGeneration: metadata.generation, ...status } });
   }
 
+  label(id: string, by: By, labels: object) {
+    const old = this.#objects.get(id);
+    return this.#write(id, by, { ...old, metadata: { ...old.metadata, labels } });
+  }
+
+  /** Without an owner, it is released. */
+  adopt(id: string, by: By, owner?: string) {
+    const old = this.#objects.get(id);
+    return this.#write(id, by, { ...old, metadata: { ...old.metadata, ownerReferences: this.#referencesTo(owner) } });
+  }
+
   delete(id: string, by: By = {}) {
     return this.#write(id, by, undefined);
   }
@@ -60,6 +70,11 @@ class Story {
 
   causes(version: Observed) {
     return this.account(version).causes.map(({ version: cause, relation }) => [relation, cause]);
+  }
+
+  #referencesTo(owner: string | undefined) {
+    const held = owner && this.#objects.get(owner);
+    return held ? [{ kind: held.kind, ...held.metadata, controller: true }] : [];
   }
 
   #write(id: string, { as, user, wait = 0.01 }: By, object: Stored | undefined) {
@@ -143,6 +158,27 @@ describe('an owner with replicas', () => {
     expect(story.causes(story.delete('Pod/a', { wait: 5 }))).toEqual([]);
   });
 
+  test('releases and adopts a Pod for whoever relabelled it, and then has one too many', () => {
+    const story = withPods();
+    const away = story.label('Pod/a', KUBECTL, { app: 'debug' });
+    expect(story.causes(story.adopt('Pod/a', KCM))).toEqual([['correction', away]]);
+    story.create('Pod/d', KCM, {}, 'ReplicaSet/web');
+    const back = story.label('Pod/a', { ...KUBECTL, wait: 60 }, { app: 'web' });
+    const adopted = story.adopt('Pod/a', KCM, 'ReplicaSet/web');
+    expect(story.causes(adopted)).toEqual([['correction', back]]);
+    expect(story.causes(story.delete('Pod/d'))).toEqual([['correction', adopted]]);
+  });
+
+  test('that is new adopts an orphan for its own author, and not for whoever orphaned it', () => {
+    const story = withPods();
+    story.delete('ReplicaSet/web');
+    story.adopt('Pod/a', {});
+    const created = story.create('ReplicaSet/web', KUBECTL, { replicas: 1 });
+    const adopted = story.adopt('Pod/a', KCM, 'ReplicaSet/web');
+    story.observe('ReplicaSet/web', KCM);
+    expect(story.causes(adopted)).toEqual([['owner', created]]);
+  });
+
   test('goes by resource versions where the log has two kinds out of order', () => {
     const story = withPods();
     const scaled = story.edit('ReplicaSet/web', KUBECTL, { replicas: 4 });
@@ -197,6 +233,24 @@ describe('a custom owner', () => {
     expect(story.account(story.edit('Volume/db', by, { bytes: 2048 }))).toEqual({ causes: [] });
   });
 
+  test("undoes an edit although another's came between, and not one of a field with a like name", () => {
+    const story = withChild(ACCOUNT);
+    const edit = story.edit('Volume/db', KUBECTL, { bytes: 1 });
+    story.edit('Volume/db', { ...OPERATOR, user: 'system:serviceaccount:db:backup' }, { bytesSaved: 1 });
+    expect(story.causes(story.edit('Volume/db', ACCOUNT, { bytes: 1024 }))).toEqual([['correction', edit]]);
+  });
+
+  test('knows its controller by its status, if its dependents are older than history', () => {
+    const story = new Story();
+    story.create('Database/db', KUBECTL, { size: 1 });
+    story.create('Volume/db', OPERATOR, { bytes: 1024 }, 'Database/db').change = 'found';
+    story.observe('Database/db', ACCOUNT);
+    const edit = story.edit('Database/db', KUBECTL, { size: 0 });
+    const backup = story.edit('Volume/db', { ...OPERATOR, user: 'system:serviceaccount:db:backup' }, { saved: 1 });
+    const deleted = story.delete('Volume/db', { user: ACCOUNT.user });
+    expect([story.causes(backup), story.causes(deleted)]).toEqual([[], [['owner', edit]]]);
+  });
+
   test('cannot tell its controller from an author with the same field manager', () => {
     const story = withChild(OPERATOR, OPERATOR);
     story.edit('Database/db', OPERATOR, { size: 2 });
@@ -229,6 +283,36 @@ describe('a custom owner', () => {
       [],
       [],
     ]);
+  });
+});
+
+describe('a rollout that has halted', () => {
+  function halted(isPaused: boolean) {
+    const story = new Story();
+    story.create('Deployment/web', KUBECTL, { replicas: 1, strategy: {}, template: { image: 1 } });
+    story.create('ReplicaSet/old', KCM, { replicas: 1 }, 'Deployment/web');
+    story.observe('Deployment/web', KCM, { replicas: 1, updatedReplicas: 1 });
+    if (isPaused) story.edit('Deployment/web', KUBECTL, { paused: true });
+    const rollout = story.edit('Deployment/web', KUBECTL, { template: { image: 2 } });
+    story.observe('Deployment/web', KCM, { replicas: 1 });
+    const next = (spec: object) => story.edit('Deployment/web', { ...KUBECTL, wait: 600 }, spec);
+    const causes = () => story.causes(story.create('ReplicaSet/new', KCM, { replicas: 1 }, 'Deployment/web'));
+    return { rollout, next, causes };
+  }
+
+  test('goes on for both who changed the template and who resumed it, but not for who paused it', () => {
+    const { rollout, next, causes } = halted(true);
+    const resumed = next({ paused: false });
+    expect(causes()).toEqual([
+      ['owner', resumed],
+      ['owner', rollout],
+    ]);
+  });
+
+  test.each([{ replicas: 2 }, { template: { image: 3 } }])('does not compete with %j', (spec) => {
+    const { next, causes } = halted(false);
+    const change = next(spec);
+    expect(causes()).toEqual([['owner', change]]);
   });
 });
 

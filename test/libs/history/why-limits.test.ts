@@ -4,8 +4,10 @@ import { Terminal } from '../../../cli/output/terminal.ts';
 import { keyOfEvent, type Archive, type Extent, type RecordedEvent } from '../../../libs/history/archive/archive.ts';
 import { readHistory } from '../../../libs/history/archive/object-history.ts';
 import { findRun } from '../../../libs/history/archive/run-list.ts';
+import { compareOutcome } from '../../../libs/history/replay/compare.ts';
 import { explain, type Question } from '../../../libs/history/why/explain.ts';
 import { graphOfChange } from '../../../libs/history/why/graph.ts';
+import type { Explanation } from '../../../libs/history/why/links.ts';
 import type { ObjectEvent, SourceEvent, SourceState } from '../../../libs/shared/records/events.ts';
 import type { CallRecord, Cause, RunRecord } from '../../../libs/shared/records/results.ts';
 import { gistOf } from './why-helpers.ts';
@@ -51,8 +53,10 @@ function run(id: string, details: Partial<RunRecord>): RunRecord {
 
 /** The events are numbered from 1. An undefined one has been removed. */
 function archiveOf(events: (SourceEvent | undefined)[], runs: RunRecord[], extent: Partial<Extent> = {}): Archive {
+  const sourceOf = (event: SourceEvent) =>
+    'object' in event ? `${event.object.apiVersion}/${event.object.kind}` : SOURCE;
   const recorded = events.flatMap((event, at): RecordedEvent[] =>
-    event ? [{ ...positionAt(at + 1), source: SOURCE, event }] : [],
+    event ? [{ ...positionAt(at + 1), source: sourceOf(event), event }] : [],
   );
   const whole = { horizon: positionAt(0), end: positionAt(events.length), sources: { [SOURCE]: KIND }, gaps: [] };
   return {
@@ -62,13 +66,15 @@ function archiveOf(events: (SourceEvent | undefined)[], runs: RunRecord[], exten
         ({ event }) => !key || ('object' in event && `shop/${event.object.metadata.name}` === key),
       );
     },
-    async *unparsed() {
-      yield recorded.map(({ event, ...place }) => ({
-        ...place,
-        key: keyOfEvent(event),
-        json: Buffer.from(JSON.stringify(event)),
-        parse: () => event,
-      }));
+    async *unparsed({ through }) {
+      yield recorded
+        .filter(({ sequence }) => sequence <= through)
+        .map(({ event, ...place }) => ({
+          ...place,
+          key: keyOfEvent(event),
+          json: Buffer.from(JSON.stringify(event)),
+          parse: () => event,
+        }));
     },
     async *runs() {
       yield* runs;
@@ -79,6 +85,15 @@ function archiveOf(events: (SourceEvent | undefined)[], runs: RunRecord[], exten
 
 async function chainIn(archive: Archive, question?: Question) {
   return (await explain(archive, APP, question)).links.map(gistOf);
+}
+
+function textOf(explanation: Explanation) {
+  let text = '';
+  printExplanation(
+    explanation,
+    new Terminal({ isTTY: false, hasColors: () => false, write: (line) => (text += line) }),
+  );
+  return text;
 }
 
 const RED = version('app', 1, { color: ['red', 'helm', 1], size: ['1', 'ann', 1] });
@@ -255,11 +270,97 @@ test('two changes of an owner that could account for a write are both shown, eac
     { path: 'data.a', before: '…aaaaaaaaaaold"', after: '…aaaaaaaaaanew"' },
   ]);
 
-  let text = '';
-  printExplanation(
-    explanation,
-    new Terminal({ isTTY: false, hasColors: () => false, write: (line) => (text += line) }),
-  );
+  const text = textOf(explanation);
   expect(text).toMatch(/written by bob.*\nor, in place of ConfigMap shop\/boss [^]*old" → …a+new"[^]*written by ann/);
   expect(text).toContain(verdict);
+});
+
+test('an apply of the same values is not taken for the last change', async () => {
+  const idle = version('app', 2, { color: ['red', 'helm', 1], size: ['1', 'ann', 1] }) as ObjectEvent;
+  idle.object.metadata.managedFields.push({ manager: 'pipeline', operation: 'Apply', fieldsV1: { 'f:data': {} } });
+  const first = version('app', 1, { color: ['red', 'helm', 2], size: ['1', 'ann', 1] }) as ObjectEvent;
+  idle.object.metadata.managedFields[0] = first.object.metadata.managedFields[0];
+  expect(textOf(await explain(archiveOf([first, idle], []), APP))).toMatch(
+    /pipeline, which wrote ConfigMap shop\/app without changing a value[^]*someone meant[^]*helm, which created/,
+  );
+});
+
+test("a controller's write without a known cause is not concluded with a person's name", async () => {
+  const owned = (number: number, type: 'added' | 'modified') => {
+    const { object } = version('app', number, { hash: [String(number), 'operator', number] }) as ObjectEvent;
+    object.metadata.ownerReferences = [{ ...KIND, name: 'boss', uid: 'boss', controller: true }];
+    return { type, object };
+  };
+  const events = [version('boss', 1, { a: ['1', 'ann', 1] }), owned(2, 'added'), owned(3, 'modified')];
+  expect(textOf(await explain(archiveOf(events, []), APP))).toMatch(
+    /written by ann.*\n\nThe trail ends at ConfigMap shop\/boss: history does not show what made a controller act.\n$/,
+  );
+});
+
+test("the latest Warning Events of the object are listed, as of the version asked about, and no namesake's", async () => {
+  const Event = { apiVersion: 'v1', kind: 'Event' };
+  const warning = (reason: string, more = {}, uid = 'app'): SourceEvent => {
+    const metadata = { namespace: 'shop', name: reason, uid: reason, resourceVersion: '9' };
+    const involvedObject = { ...KIND, namespace: 'shop', name: 'app', uid };
+    const object = { ...Event, metadata, involvedObject, type: 'Warning', reason, message: 'a\nb', ...more };
+    return { type: 'added', object };
+  };
+  const events = [RED, ...['A', 'B', 'C'].map((reason) => warning(reason)), warning('D', { count: 2 })];
+  const others = [warning('Fine', { type: 'Normal' }), warning('Old', {}, 'a namesake')];
+  const archive = archiveOf([...events, ...others], [], { sources: { [SOURCE]: KIND, 'v1/Event': Event } });
+  expect(textOf(await explain(archive, APP)).match(/^Warning.*/gm)).toEqual([
+    expect.stringMatching(/^Warning D, 2 times, last at [\d: -]+: a\\nb$/),
+    expect.stringMatching(/^Warning C at /),
+    expect.stringMatching(/^Warning B at /),
+  ]);
+  expect((await explain(archive, APP, { at: { sequence: 1 } })).warnings).toEqual([]);
+});
+
+test('a name that is not authenticated is marked, even if only a fight has it', async () => {
+  const explanation = await explain(archiveOf([RED], []), APP);
+  const printed = (isAuthenticated: boolean) =>
+    textOf({
+      ...explanation,
+      fight: { fields: [], parties: [{ certainty: 'witnessed', user: 'rob', isAuthenticated }] },
+    });
+  expect([true, false].map((each) => printed(each).includes('not authenticated'))).toEqual([false, true]);
+});
+
+test("a Pod's own family is read, and not the one that its name suggests or any other", async () => {
+  const Pod = { apiVersion: 'v1', kind: 'Pod' };
+  const ReplicaSet = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
+  let count = 0;
+  const made = (kind: object, name: string, manager: string, owner?: string): SourceEvent => {
+    const ownerReferences = owner ? [{ ...ReplicaSet, name: owner, uid: owner, controller: true }] : [];
+    const managedFields = [{ manager, operation: 'Update' }];
+    const metadata = { namespace: 'shop', name, uid: name, resourceVersion: String(++count) };
+    const spec = owner ? {} : { replicas: 2 };
+    return { type: 'added', object: { ...kind, metadata: { ...metadata, ownerReferences, managedFields }, spec } };
+  };
+  const events = [
+    ...['web', 'old', 'db'].map((name) => made(ReplicaSet, name, `kubectl-${name}`)),
+    ...[
+      ['db-a', 'db'],
+      ['stray', 'web'],
+      ['old-a', 'web'],
+    ].map(([name, owner]) => made(Pod, name, 'kube-controller-manager', owner)),
+  ];
+  const whole = archiveOf(events, [], { sources: { 'v1/Pod': Pod, 'apps/v1/ReplicaSet': ReplicaSet } });
+  const read = new Set<string>();
+  const archive: Archive = {
+    ...whole,
+    keys: async (source) => events.flatMap((each) => (source.endsWith(each.object.kind) ? keyOfEvent(each) : [])),
+    events: (query) => (read.add(query.key), whole.events(query)),
+    unparsed: () => expect.unreachable('No source needs a scan.'),
+  };
+  const { links } = await explain(archive, { kind: 'Pod', namespace: 'shop', name: 'old-a' });
+  expect(links[1]).toMatchObject({ key: 'shop/web', evidence: 'ReplicaSet shop/web wanted 2 and had 1.' });
+  expect(read).not.toContain('shop/db-a');
+});
+
+test('a long denial that an older record has cut short replays as the same', () => {
+  const error = `denied the request: ${'no team; '.repeat(400)}`;
+  const recorded = { result: 'error', error: `${error.slice(0, 1999)}…` } as const;
+  expect(compareOutcome(recorded, { result: 'error', error })).toEqual([]);
+  expect(compareOutcome(recorded, { result: 'error', error: `not ${error}` })).not.toEqual([]);
 });
