@@ -1,18 +1,20 @@
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { keyOfEvent, type Archive } from '../../../libs/history/archive/archive.ts';
 import { openLiveArchive } from '../../../libs/history/archive/live-archive.ts';
-import type { Change } from '../../../libs/history/archive/object-history.ts';
+import { changeOf, type Change } from '../../../libs/history/archive/object-history.ts';
+import { Versions } from '../../../libs/history/archive/versions.ts';
 import { isControlPlane } from '../../../libs/history/why/actors.ts';
 import { conclusionOf } from '../../../libs/history/why/conclusion.ts';
-import { explain } from '../../../libs/history/why/explain.ts';
 import { branchesOf, isChange, isStanding, type Explanation, type Link } from '../../../libs/history/why/links.ts';
-import { splitKey } from '../../../libs/shared/kube/objects.ts';
+import { Tracer } from '../../../libs/history/why/tracer.ts';
 import { findTool } from '../../../sandbox/tools/index.ts';
 import { gistOf } from '../../libs/history/why-helpers.ts';
 import { useCluster } from '../../support/cluster.ts';
 import { TestInstance } from '../../support/instance.ts';
 import { KUBELET, runNode, SCHEDULER } from './node.ts';
 import { PEOPLE, playIncident, RACERS, type Step } from './script.ts';
+
+type Answer = Pick<Explanation, 'kind' | 'key' | 'subject' | 'links'>;
 
 const CONTROLLER_MANAGER = 'system:kube-controller-manager';
 const RECORDED =
@@ -69,6 +71,7 @@ async function snapshot(withRequests: boolean): Promise<Archive> {
     events: remembered((query) => live.events(query)),
     unparsed: remembered((query) => live.unparsed(query)),
     runs: remembered((query) => live.runs(query)),
+    keys: live.keys?.bind(live),
     sequenceAt: (timeMs) => live.sequenceAt(timeMs),
     ...(withRequests && {
       requests: remembered((query) => live.requests!(query)),
@@ -77,19 +80,27 @@ async function snapshot(withRequests: boolean): Promise<Archive> {
   };
 }
 
+/** Each object has a tracer of its own, as it would in `why`. They share the versions, whose reading is most of the cost. */
 async function explainAll(archive: Archive, namespace: string) {
-  const answers: Explanation[] = [];
-  for await (const { source, sequence, event } of archive.events({})) {
+  const versions = new Versions(archive);
+  const objects = new Map<string, [source: string, key: string]>();
+  for await (const { source, event } of archive.events({})) {
     const key = keyOfEvent(event);
-    if (key?.split('/')[0] !== namespace) continue;
-    const kind = archive.extent.sources[source]?.kind ?? '';
-    answers.push(await explain(archive, { kind, ...splitKey(key) }, { at: { sequence } }));
+    if (key?.split('/')[0] === namespace) objects.set(`${source} ${key}`, [source, key]);
+  }
+  const answers: Answer[] = [];
+  for (const [source, key] of objects.values()) {
+    const tracer = new Tracer(archive, versions);
+    for (const version of await versions.of(source, key)) {
+      const { links } = await tracer.follow(await tracer.writerOf(version));
+      answers.push({ kind: version.kind, key, subject: changeOf(version, archive.extent), links });
+    }
   }
   return answers;
 }
 
 /** Whether one chain ends at the person of the version's own step, at anyone else, or at nobody. */
-function judgeChain(answer: Explanation, links: Link[], steps: Step[]) {
+function judgeChain(answer: Answer, links: Link[], steps: Step[]) {
   const last = links.at(-1);
   const stepAt = (change: object) => steps.findLast(({ from }) => from < Number((change as Change).resourceVersion));
   const step = stepAt(answer.subject);
@@ -106,7 +117,7 @@ function judgeChain(answer: Explanation, links: Link[], steps: Step[]) {
   return last.manager === step?.manager ? 'right' : 'wrong';
 }
 
-function judge(answers: Explanation[], steps: Step[]) {
+function judge(answers: Answer[], steps: Step[]) {
   const found = { right: [] as string[], unknown: [] as string[], wrong: [] as string[] };
   for (const answer of answers) {
     const verdicts = branchesOf(answer.links).map((links) => judgeChain(answer, links, steps));

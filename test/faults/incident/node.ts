@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { liveCaller } from '../../../libs/engine/client/call.ts';
 import { KubeClient } from '../../../libs/engine/client/kube-client.ts';
 import { Discovery } from '../../../libs/shared/kube/discovery.ts';
@@ -22,44 +21,51 @@ export async function connectAs(cluster: TestCluster, user: string, manager: str
 export async function runNode(cluster: TestCluster) {
   const scheduler = await connectAs(cluster, SCHEDULER, 'kube-scheduler');
   const kubelet = await connectAs(cluster, KUBELET, 'kubelet');
-  let isRunning = true;
-  const pass = async () => {
-    for (const pod of (await cluster.client.list(Pod)).items) {
-      const { namespace, name, uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
-      if (deletionTimestamp) {
-        if (deletionGracePeriodSeconds)
-          await kubelet.client.delete(pod, { gracePeriodSeconds: 0, preconditions: { uid } });
-      } else if (!pod.spec?.nodeName) {
-        const body = JSON.stringify({ metadata: { name, uid }, target: { kind: 'Node', name: 'one' } });
-        await scheduler.transport.request({
-          method: 'POST',
-          path: `/api/v1/namespaces/${namespace}/pods/${name}/binding`,
-          body,
-        });
-      } else if (pod.status?.phase === 'Pending') {
-        const ready = {
-          phase: 'Running',
-          conditions: [{ type: 'Ready', status: 'True', lastTransitionTime: '2020-01-01T00:00:00Z' }],
-        };
-        await kubelet.client.updateStatus({
-          ...pod,
-          status: pod.spec.restartPolicy === 'Never' ? { phase: 'Succeeded' } : ready,
-        });
-      }
+  const tend = async (pod) => {
+    const { namespace, name, uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+    if (deletionTimestamp) {
+      if (deletionGracePeriodSeconds)
+        await kubelet.client.delete(pod, { gracePeriodSeconds: 0, preconditions: { uid } });
+    } else if (!pod.spec?.nodeName) {
+      const body = JSON.stringify({ metadata: { name, uid }, target: { kind: 'Node', name: 'one' } });
+      await scheduler.transport.request({
+        method: 'POST',
+        path: `/api/v1/namespaces/${namespace}/pods/${name}/binding`,
+        body,
+      });
+    } else if (pod.status?.phase === 'Pending') {
+      const ready = {
+        phase: 'Running',
+        conditions: [{ type: 'Ready', status: 'True', lastTransitionTime: '2020-01-01T00:00:00Z' }],
+      };
+      await kubelet.client.updateStatus({
+        ...pod,
+        status: pod.spec.restartPolicy === 'Never' ? { phase: 'Succeeded' } : ready,
+      });
     }
   };
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const events = await kubelet.transport.lines({
+    method: 'GET',
+    path: '/api/v1/pods',
+    query: { watch: 'true' },
+    signal,
+  });
   const running = (async () => {
-    // oxlint-disable-next-line no-unmodified-loop-condition
-    while (isRunning) {
-      await pass().catch((error: unknown) => {
-        // The Pod has changed or gone since the list.
+    for await (const line of events) {
+      const { type, object } = JSON.parse(line);
+      if (type === 'DELETED') continue;
+      await tend(object).catch((error: unknown) => {
+        // The Pod has changed or gone since this version.
         if (!(error instanceof ApiError && [404, 409].includes(error.code))) throw error;
       });
-      await sleep(50);
     }
-  })();
+  })().catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+  });
   return async () => {
-    isRunning = false;
+    stopping.abort();
     await running;
     await Promise.all([scheduler, kubelet].map(({ transport }) => transport.close()));
   };

@@ -65,8 +65,10 @@ export async function playIncident(cluster: TestCluster, namespace: string) {
   const step = async (person: string, manager: string | undefined, act: () => Promise<unknown>) => {
     steps.push({ person, manager, from: await position() });
     await act();
-    let quietPolls = 0;
-    await expect.poll(async () => (quietPolls = (await isQuiet()) ? quietPolls + 1 : 0), { interval: 100 }).toBe(3);
+    // The lists are read only once nothing has been written for three polls.
+    const positions: number[] = [];
+    const isStill = async () => positions.push(await position()) > 2 && positions.at(-1) === positions.at(-3);
+    await expect.poll(async () => (await isStill()) && isQuiet(), { interval: 100 }).toBe(true);
   };
   const template = { metadata: { labels: { app: 'db' } }, spec: { containers: [{ name: 'db', image: 'db:1' }] } };
   const database = {

@@ -40,7 +40,7 @@ describe.concurrent('a key is slowed', () => {
     const key = `${RING}/app`;
     await put('app', { color: 'grey' }, RING);
     await until(async () => (await slowedIn(key)).length === 2, 250);
-    const [status, text] = await Promise.all([instance.cli('status'), instance.cli('why', 'cm/app', '-n', RING)]);
+    const status = await instance.cli('status');
     const metrics = await worker.registry.metrics();
     for (const [controller, rival] of [
       ['red', 'tidelog.dev/blue'],
@@ -56,9 +56,16 @@ describe.concurrent('a key is slowed', () => {
         `tidelog_loop_info{controller="${controller}",kind="ConfigMap",field="data.color",rival="${rival}"} 1`,
       );
     }
-    expect(text.stdout).toContain(`Fight: blue ${key} and red ${key} keep overwriting data.color.`);
-    expect(text.stdout).toMatch(
-      /slowed by \S+ for a loop with tidelog\.dev\/(red|blue) on ConfigMap ring\/app: data\.color/,
+    // A run's record is stored after its write.
+    await vi.waitFor(
+      async () => {
+        const { stdout } = await instance.cli('why', 'cm/app', '-n', RING);
+        expect(stdout).toContain(`Fight: blue ${key} and red ${key} keep overwriting data.color.`);
+        expect(stdout).toMatch(
+          /slowed by \S+ for a loop with tidelog\.dev\/(red|blue) on ConfigMap ring\/app: data\.color/,
+        );
+      },
+      { timeout: 80_000, interval: 250 },
     );
 
     await set('app', { truce: 'white' }, RING);
@@ -188,6 +195,14 @@ test("a noisy deployment leaves another's records in RESULTS, and what it loses 
   await put('noisy', { size: 'large' }, namespace);
   const openArchive = () => openLiveArchive(small.log);
   await until(async () => (await verdictsOf(await openArchive(), codeOf(noisy), { key: '120' })).length > 0, 250);
+
+  // The quota drops the oldest records some time after the newest were stored.
+  const hasWrite = async () => (await small.runs({ controller: 'noisy' })).some(({ calls }) => calls.length > 0);
+  await until(async () => !(await hasWrite()), 250);
+  await until(async () => {
+    const patched = (await small.events()).filter((event) => 'object' in event && 'done' in (event.object.data ?? {}));
+    return patched.filter((event) => event.object.metadata.namespace === namespace).length === 2;
+  }, 250);
 
   const archive = await openArchive();
   const writerOf = async (name: string) => (await explain(archive, { kind: 'cm', name, namespace })).links[0];
