@@ -1,10 +1,12 @@
 import type { ReactNode } from 'react';
-import type { GraphNode, GraphStep, Place } from '../../libs/history/why/graph.ts';
+import type { Graph, GraphNode, GraphStep, Place } from '../../libs/history/why/graph.ts';
+import { NOT_AUTHENTICATED } from '../../libs/history/why/names.ts';
 import { useAnswer } from './api.ts';
 import { Badge } from './parts/badge.tsx';
+import { Fields } from './parts/fields.tsx';
 import { Section, Time } from './parts/layout.tsx';
 import { Answer, Notes, Title } from './parts/states.tsx';
-import { hrefOf, type Route } from './route.ts';
+import { hrefOf, usePinnedParams, type Route } from './route.ts';
 import { counted, isoOf } from './words.ts';
 
 const LEAD_IN_MS = 1000;
@@ -22,22 +24,40 @@ function hrefTo(place: Place): string {
   return hrefOf('timeline', { controller, search, since: isoOf(sinceMs - LEAD_IN_MS) });
 }
 
-function Node({
-  node: { type, title, status, timeMs, fields = [], error, remarks, opens },
-}: {
-  node: GraphNode;
-}): ReactNode {
+function hasUnauthenticated(steps: GraphStep[]): boolean {
+  return steps.some(
+    ({ node, branches, alternatives }) =>
+      node.remarks.includes(NOT_AUTHENTICATED) || [...branches, ...alternatives].some(hasUnauthenticated),
+  );
+}
+
+/** The verdict names users too, so their caveat stands beside it, once. The nodes only have a badge. */
+function notesOf({ warnings, steps, asides }: Graph): string[] {
+  const needsCaveat = hasUnauthenticated([...steps, ...asides.flatMap((aside) => aside.steps)]);
+  return [...new Set([...(needsCaveat ? [NOT_AUTHENTICATED] : []), ...warnings])];
+}
+
+function titleOf({ type, title, status }: GraphNode): string {
+  if (type === 'run') return `Why ${title} ran`;
+  return `Why ${title} ${status === 'created' || status === 'deleted' ? `was ${status}` : 'changed'}`;
+}
+
+/** The steps, with a word before the first one's relation. */
+function ledBy(word: string, steps: GraphStep[]): GraphStep[] {
+  return steps.map((step, at) => (at === 0 ? { ...step, relation: `${word} ${step.relation}` } : step));
+}
+
+function Node({ node }: { node: GraphNode }): ReactNode {
+  const { type, title, timeMs, fields, error, opens } = node;
+  const remarks = node.remarks.filter((remark) => remark !== NOT_AUTHENTICATED);
+  const status = remarks.length < node.remarks.length ? 'not authenticated' : node.status;
   return (
     <a className={`node ${type}`} href={hrefTo(opens)}>
       <span className="summary">
         <span className="type">{TYPE_WORDS[type]}</span> <strong>{title}</strong> {status && <Badge word={status} />}{' '}
         {timeMs !== undefined && <Time ms={timeMs} />}
       </span>
-      {fields.map(({ path, before, after }) => (
-        <code key={path}>
-          {path}: {before !== undefined && <del>{before}</del>} {after !== undefined && <ins>{after}</ins>}
-        </code>
-      ))}
+      <Fields fields={fields} />
       {error && <span className="error">{error}</span>}
       {remarks.length > 0 && <span className="dim">{remarks.join(' ')}</span>}
     </a>
@@ -50,20 +70,17 @@ function Steps({ steps }: { steps: GraphStep[] }): ReactNode {
       {steps.map(({ certainty, relation, node, branches, moreBranches, alternatives }, at) => (
         <li key={at}>
           <div className={`edge ${certainty}`}>
-            {[...branches, ...alternatives].map((branch, index) => (
+            {[
+              ...branches.map((branch) => ledBy('also', branch)),
+              ...alternatives.map((branch, index) => ledBy(index === 0 ? 'either' : 'or', branch)),
+            ].map((branch, index) => (
               <div key={index} className="branch">
-                <Steps
-                  steps={branch.map((step, depth) =>
-                    depth === 0
-                      ? { ...step, relation: `${index < branches.length ? 'also' : 'or'} ${step.relation}` }
-                      : step,
-                  )}
-                />
+                <Steps steps={branch} />
               </div>
             ))}
             {moreBranches > 0 && <p className="dim">and {counted(moreBranches, 'more cause')}</p>}
             <p>
-              <Badge word={certainty} /> {relation}
+              <Badge word={certainty} /> {alternatives.length > 0 ? `or ${relation}` : relation}
             </p>
           </div>
           <Node node={node} />
@@ -92,14 +109,17 @@ function Legend(): ReactNode {
 
 export function WhyView({ params: { id, kind, key, at } }: Pick<Route, 'params'>): ReactNode {
   const graph = useAnswer('why', id ? { id } : { kind, key, at });
+  const { data } = graph;
+  const shown = data?.subject.opens;
+  usePinnedParams(shown?.view === 'object' ? { at: shown.at, time: undefined } : {});
   return (
     <>
-      <Title text={id ? `Why ${graph.data?.subject.title ?? 'it'} ran` : `Why ${kind} ${key} changed`} />
+      <Title text={data ? titleOf(data.subject) : id ? 'Why it ran' : `Why ${kind} ${key} changed`} />
       <Answer to={graph}>
-        {({ verdict, warnings, subject, steps, asides, leads }) => (
+        {({ verdict, subject, steps, asides, leads }) => (
           <>
             <p className="note info conclusion">{verdict}</p>
-            <Notes notes={warnings} />
+            {data && <Notes notes={notesOf(data)} />}
             <div className="why">
               <div>
                 <section className="graph" aria-label="The chain of causes, back in time">

@@ -3,7 +3,7 @@ import { parseTime } from '../../../libs/history/archive/points.ts';
 import { AUTOMATIC_HEADING, WARNINGS_HEADING } from '../../../libs/history/changes/words.ts';
 import type { ShownChanges } from '../../server/changes.ts';
 import { useAnswer, useConnection } from '../api.ts';
-import { Choice, TimeField } from '../parts/controls.tsx';
+import { Choice, NameFilter, TimeField } from '../parts/controls.tsx';
 import { Section } from '../parts/layout.tsx';
 import { Answer, Empty, Notes, Title } from '../parts/states.tsx';
 import { change, usePinnedParams, type Route } from '../route.ts';
@@ -22,48 +22,54 @@ function fixed(since: string): string {
   return since === 'all' ? since : isoOf(parseTime(since));
 }
 
+/** Each answer is a read of the whole log, so it asks only once the name is finished. */
+function UserFilter({ user = '' }: { user: string | undefined }): ReactNode {
+  const [draft, setDraft] = useState<string>();
+  const choose = (): void => {
+    if (draft !== undefined) change({ user: draft.trim() });
+    setDraft(undefined);
+  };
+  return (
+    <input
+      type="search"
+      aria-label="User or field manager"
+      placeholder="User or field manager"
+      value={draft ?? user}
+      onChange={({ target }) => setDraft(target.value)}
+      onBlur={choose}
+      onKeyDown={({ key }) => key === 'Enter' && choose()}
+    />
+  );
+}
+
 function Filters({ params, list }: Pick<Route, 'params'> & { list: ShownChanges | undefined }): ReactNode {
   const { kinds, namespaces, isLive } = useConnection();
   const { since = usualRange(isLive), until } = params;
   const isRange = until === undefined && since in RANGES;
   const ranges = { ...(isLive ? RANGES : { all: RANGES.all }), ...(!isRange && { '': 'Chosen times' }) };
-  const filter = (name: string, label: string, values: string[]): ReactNode => (
-    <Choice
-      label={label}
-      value={params[name]}
-      choices={new Map([['', `Any ${name}`], ...values.map((each) => [each, each] as const)])}
-      onChoose={(value) => change({ [name]: value })}
-    />
-  );
   return (
     <div className="toolbar" role="search">
-      {filter('namespace', 'Namespace', namespaces)}
-      {filter('kind', 'Kind', kinds)}
-      <input
-        key={params.user}
-        type="search"
-        aria-label="User or field manager"
-        placeholder="User or field manager"
-        defaultValue={params.user}
-        onBlur={({ target }) => change({ user: target.value.trim() })}
-        onKeyDown={({ key, currentTarget }) => key === 'Enter' && change({ user: currentTarget.value.trim() })}
-      />
+      <NameFilter label="Namespace" names={namespaces} />
+      <NameFilter label="Kind" names={kinds} />
+      <UserFilter user={params.user} />
       <Choice
         label="Time range"
         value={isRange ? since : ''}
         choices={ranges}
         onChoose={(range) => change({ since: range, until: undefined })}
       />
-      <TimeField
-        label="From"
-        valueMs={list && Date.parse(list.since)}
-        onChoose={(ms) => change({ since: isoOf(ms) })}
-      />
-      <TimeField
-        label="To"
-        valueMs={list && Date.parse(list.until)}
-        onChoose={(ms) => change({ since: fixed(since), until: isoOf(ms) })}
-      />
+      <div className="toolbar">
+        <TimeField
+          label="From"
+          valueMs={list && Date.parse(list.since)}
+          onChoose={(ms) => change({ since: isoOf(ms) })}
+        />
+        <TimeField
+          label="To"
+          valueMs={list && Date.parse(list.until)}
+          onChoose={(ms) => change({ since: fixed(since), until: isoOf(ms) })}
+        />
+      </div>
     </div>
   );
 }

@@ -14,6 +14,7 @@ import type { Writer } from '../../../libs/history/why/writers.ts';
 import { groupKindOf } from '../../../libs/shared/kube/objects.ts';
 import type { ShownChanges } from '../../server/changes.ts';
 import { Badge } from '../parts/badge.tsx';
+import { Fields } from '../parts/fields.tsx';
 import { Time } from '../parts/layout.tsx';
 import { hrefOf } from '../route.ts';
 import { clockOf, counted } from '../words.ts';
@@ -83,12 +84,7 @@ export function EntryItem({ entry }: { entry: ShownChanges['changes'][number] })
         </a>{' '}
         {describeAct(entry)} by <By writer={writer} />
       </p>
-      {fields.map(({ path, before, after }) => (
-        <code key={path}>
-          {path}: {before !== undefined && <del className="removed">{before}</del>}{' '}
-          {after !== undefined && <ins className="added">{after}</ins>}
-        </code>
-      ))}
+      <Fields fields={fields} />
       {fieldCount > fields.length && <p className="dim">and {counted(fieldCount - fields.length, 'more field')}</p>}
       {remarks.length > 0 && <p className="dim">{remarks.join(' ')}</p>}
       {consequences.length > 0 && (

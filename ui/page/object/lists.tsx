@@ -10,6 +10,9 @@ import { clockOf } from '../words.ts';
 import { Certainty } from './authorship.tsx';
 import { choosing, showChosen } from './selection.ts';
 
+/** A row is cut at its end, which is where service accounts differ. */
+const SHARED_PREFIX = /^system:serviceaccount(?=:)/;
+
 interface VersionsProps {
   versions: VersionEntry[];
   chosen: VersionEntry | undefined;
@@ -17,9 +20,10 @@ interface VersionsProps {
 }
 
 export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
+  const height = versions.some(({ writer }) => writer.certainty === 'witnessed') ? 88 : 68;
   return (
     <Section title="Versions" count={versions.length}>
-      <LongList items={versions.toReversed()} height={68} keyOf={({ sequence }) => sequence} current={chosen}>
+      <LongList items={versions.toReversed()} height={height} keyOf={({ sequence }) => sequence} current={chosen}>
         {(version) => {
           const { sequence, timeMs, status, paths, pathCount, writer } = version;
           return (
@@ -29,10 +33,14 @@ export function Versions({ versions, chosen, base }: VersionsProps): ReactNode {
                   <Time ms={timeMs} /> <Badge word={status} />
                 </span>
                 <span className="cut" title={nameOfWriter(writer)}>
-                  by {nameOfWriter(writer)}
+                  by {nameOfWriter(writer).replace(SHARED_PREFIX, '…')}
                 </span>
+                {writer.certainty === 'witnessed' && (
+                  <span>
+                    <Certainty writer={writer} />
+                  </span>
+                )}
                 <span className="cut dim">
-                  {writer.certainty === 'witnessed' && <Certainty writer={writer} />}{' '}
                   {[...paths, ...(pathCount > paths.length ? [`${pathCount} in all`] : [])].join(', ')}
                 </span>
               </a>

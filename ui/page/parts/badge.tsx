@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
 
 const TONES = {
-  good: ['success', 'active', 'complete', 'created', 'live', 'same', 'proven', 'witnessed'],
+  good: ['success', 'active', 'complete', 'created', 'live', 'same', 'proven'],
   bad: [
     'error',
     'terminal',
@@ -28,7 +28,7 @@ const TONES = {
     'not replayable',
     'not authenticated',
   ],
-  info: ['modified', 'bundle', 'changed', 'extra'],
+  info: ['modified', 'bundle', 'changed', 'extra', 'witnessed'],
 };
 
 export function toneOf(word: string): string {

@@ -1,7 +1,7 @@
 import { useEffect, useEffectEvent, useState, type ReactNode } from 'react';
 import { flushSync } from 'react-dom';
 import { parseTime } from '../../../libs/history/archive/points.ts';
-import { useRoute, type Route } from '../route.ts';
+import { change, useRoute, type Route } from '../route.ts';
 import { isoOf } from '../words.ts';
 
 const COPIED_MS = 1500;
@@ -27,6 +27,17 @@ export function Choice({ label, value = '', choices, onChoose }: ChoiceProps): R
       ))}
     </select>
   );
+}
+
+/** Chooses a parameter of the route. The empty value leaves it out. */
+export function Filter({ name, ...choice }: { name: string } & Pick<ChoiceProps, 'label' | 'choices'>): ReactNode {
+  return <Choice {...choice} value={useRoute().params[name]} onChoose={(value) => change({ [name]: value })} />;
+}
+
+export function NameFilter({ label, names }: { label: string; names: string[] }): ReactNode {
+  const name = label.toLowerCase();
+  const choices = new Map([['', `Any ${name}`], ...names.map((each) => [each, each] as const)]);
+  return <Filter name={name} label={label} choices={choices} />;
 }
 
 export function CopyButton({ label, text }: { label: string; text: () => string }): ReactNode {

@@ -23,6 +23,7 @@ export function LongList<T>({ items, height, keyOf, current, children }: Props<T
     estimateSize: () => height,
     overscan: 5,
   });
+  useLayoutEffect(() => list.measure(), [list, height]);
   const anchor = useRef<Anchor>(undefined);
   const noteAnchor = (): void => {
     const top = scroller.current?.scrollTop ?? 0;

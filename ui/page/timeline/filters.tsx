@@ -1,6 +1,6 @@
 import { useRef, type ReactNode } from 'react';
 import { useConnection } from '../api.ts';
-import { Choice, useKeys } from '../parts/controls.tsx';
+import { Filter, NameFilter, useKeys } from '../parts/controls.tsx';
 import { change, type Route } from '../route.ts';
 
 const OUTCOMES = {
@@ -15,17 +15,10 @@ const OUTCOMES = {
 };
 const ORDERS = { '': 'By name', latest: 'Latest first', busiest: 'Busiest first' };
 
-function anyOr(any: string, names: string[]): Map<string, string> {
-  return new Map([['', any], ...names.map((name) => [name, name] as const)]);
-}
-
 export function Filters({ params }: Pick<Route, 'params'>): ReactNode {
   const { kinds, namespaces, controllers } = useConnection();
   const search = useRef<HTMLInputElement>(null);
   useKeys({ '/': () => search.current?.select() });
-  const filter = (name: string, label: string, choices: Record<string, string> | Map<string, string>): ReactNode => (
-    <Choice label={label} value={params[name]} choices={choices} onChoose={(value) => change({ [name]: value })} />
-  );
   return (
     <div className="toolbar filters" role="search">
       <input
@@ -37,11 +30,11 @@ export function Filters({ params }: Pick<Route, 'params'>): ReactNode {
         value={params.search ?? ''}
         onChange={({ target }) => change({ search: target.value }, 'replace')}
       />
-      {filter('kind', 'Kind', anyOr('Any kind', kinds))}
-      {filter('namespace', 'Namespace', anyOr('Any namespace', namespaces))}
-      {filter('controller', 'Controller', anyOr('Any controller', controllers))}
-      {filter('outcome', 'Outcome', OUTCOMES)}
-      {filter('order', 'Order', ORDERS)}
+      <NameFilter label="Kind" names={kinds} />
+      <NameFilter label="Namespace" names={namespaces} />
+      <NameFilter label="Controller" names={controllers} />
+      <Filter name="outcome" label="Outcome" choices={OUTCOMES} />
+      <Filter name="order" label="Order" choices={ORDERS} />
     </div>
   );
 }
