@@ -28,7 +28,8 @@ const SUITES: Record<string, ViteUserConfig['test']> = {
   },
   // They spend most of their time waiting for leases.
   long: { include: LONG, maxWorkers: Math.max(4, availableParallelism()) },
-  ui: { include: [IN_BROWSER] },
+  // One of them mostly waits for outages to be noticed, and so should start with the first.
+  ui: { include: [IN_BROWSER], isolate: false, maxWorkers: 4 },
   deploy: { include: ['test/deploy/**/*.test.ts'] },
   e2e: {
     include: ['test/e2e/**/*.test.ts'],

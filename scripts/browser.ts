@@ -9,6 +9,29 @@ import type { Child, Supervisor } from '../sandbox/supervisor.ts';
 
 const NAMES = ['google-chrome', 'chromium', 'chromium-browser'];
 const OFFLINE = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
+/**
+ * The first two start a renderer for each window's address bar, which costs as much as the page does. This switch
+ * replaces Playwright's own, so the rest keep Chromium off the network and its navigation steady, as that does.
+ */
+const DISABLED_FEATURES = [
+  'WebUIOmniboxPopup',
+  'WebUIOmniboxAimPopup',
+  'AimEnabled',
+  'AvoidCorsURLLoaderRestartOnRedirect',
+  'AvoidUnnecessaryBeforeUnloadCheckSync',
+  'DestroyProfileOnBrowserClose',
+  'DialMediaRouteProvider',
+  'HttpsFirstBalancedModeAutoEnable',
+  'HttpsUpgrades',
+  'LensOverlay',
+  'MediaRouter',
+  'NetworkTimeServiceQuerying',
+  'OptimizationHints',
+  'PaintHolding',
+  'PreconnectToSearch',
+  'ThirdPartyStoragePartitioning',
+  'Translate',
+];
 const ADDRESS = /http:\/\/127\.0\.0\.1:\d+\/\?token=[\w-]+(?=\s)/;
 
 export function launchChromium(): Promise<Browser> {
@@ -16,7 +39,7 @@ export function launchChromium(): Promise<Browser> {
   const onPath = NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   const executablePath = process.env.CHROMIUM || onPath;
   if (!executablePath) throw new UserError('Install Chromium or Chrome, or give its path in CHROMIUM.');
-  return chromium.launch({ executablePath, args: OFFLINE });
+  return chromium.launch({ executablePath, args: [...OFFLINE, `--disable-features=${DISABLED_FEATURES.join()}`] });
 }
 
 export interface RunningUi {

@@ -37,10 +37,25 @@ export function section(page: Page, name: string) {
   return page.getByRole('region', { name, exact: true });
 }
 
+/** The keys of the timeline's rows. */
+export function keysIn(page: Page) {
+  return textOf(page.locator('[role=rowheader] span:last-child'));
+}
+
+/** Presses a button that copies, and returns the text. */
+export async function copy(page: Page, name: 'Copy link' | 'Copy YAML') {
+  await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+  await page.getByRole('button', { name }).click();
+  await page.getByRole('button', { name: 'Copied' }).waitFor();
+  return page.evaluate<string>('navigator.clipboard.readText()');
+}
+
 /** No finding of axe, however slight, and nothing wider than the window. */
 export async function expectAccessible(page: Page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate<axe.AxeResults>('axe.run()');
+  if (await page.evaluate('typeof axe === "undefined"')) await page.evaluate(axe.source);
+  const { violations } = await page.evaluate<axe.AxeResults>(
+    'axe.run({ resultTypes: ["violations"] }).then(({ violations }) => ({ violations }))',
+  );
   expect(violations.map(({ id, nodes }) => `${id}: ${nodes[0]?.html} ${nodes[0]?.failureSummary}`)).toEqual([]);
   expect(await page.evaluate('document.documentElement.scrollWidth - innerWidth')).toBeLessThanOrEqual(0);
 }

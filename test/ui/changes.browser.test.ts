@@ -39,7 +39,23 @@ test("a recorder's page opens on the latest changes, with who made each and what
   await page.getByRole('button', { name: 'Show more of 62' }).click();
   await expect.poll(() => entries.count()).toBe(62);
   await entries.nth(1).getByRole('link', { name: /^Why/ }).click();
-  await textOf(page.getByRole('heading', { level: 1 })).toBe('Why Deployment.apps shop/web changed');
+  await textOf(page.getByRole('heading', { level: 1 })).toBe('Why Deployment shop/web changed');
+});
+
+test("a rollout's Pod leads through its owners to the pipeline, whose name is said once not to be authenticated", async () => {
+  const page = await open(address, { colorScheme: 'dark' });
+  await page.getByRole('link', { name: '10 Pods created, 10 deleted' }).click();
+  await textOf(page.locator('.conclusion')).toMatch(/^It began with \S+:deployer .* changed Deployment shop\/web\.$/);
+  await textOf(page.locator('.node.version strong')).toMatch(/^Pod [^]*\nReplicaSet \S+\nDeployment shop\/web$/);
+  await textOf(page.locator('.node').last()).toMatch(/:deployer \(deploy-pipeline\)\s+not authenticated$/);
+  expect(await page.getByText('anyone who can reach the witness').count()).toBe(1);
+  await expectAccessible(page);
+
+  await page.locator('.node').first().click();
+  const writer = section(page, 'Versions')
+    .getByText(/^by .*replicaset-controller/)
+    .last();
+  await textOf(writer).toMatch(/^by …:kube-system:replicaset-controller/);
 });
 
 test('filters are kept in the address, and a new change comes by itself', async () => {
@@ -47,6 +63,7 @@ test('filters are kept in the address, and a new change comes by itself', async 
   await page.getByLabel('Namespace').selectOption('shop');
   await page.getByLabel('User or field manager').fill('on-call');
   await page.keyboard.press('Enter');
+  expect(await page.locator(':focus').inputValue()).toBe('on-call');
   await page.getByLabel('Time range').selectOption('15m');
   expect(new URL(page.url()).hash).toBe('#/changes?namespace=shop&user=on-call&since=15m');
   const objects = section(page, MEANT).locator('a > strong');

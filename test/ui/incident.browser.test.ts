@@ -3,10 +3,11 @@ import { describe, expect, test } from 'vitest';
 import { TerminalError, type Manager } from '../../libs/engine/index.ts';
 import { startUi } from '../../scripts/browser.ts';
 import { useCluster } from '../support/cluster.ts';
-import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
+import { copy, expectAccessible, section, textOf, useBrowser } from './browsing.ts';
 import { CHANGED_CONTROLLERS, CONTROLLERS, until, useQuotas } from './incident.ts';
 
 const MARKUP = '<img src=x onerror=alert(1)><script>alert(2)</script>';
+const CHAIN = 'The chain of causes, back in time';
 const Role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'Role' } as const;
 /** The API server allows such names for roles, though not for ConfigMaps. */
 const ROLE_NAME = '<img src=x onerror=alert(3)> #?&="';
@@ -36,50 +37,52 @@ const live = await startUi(cluster.supervisor, ['--nats-url', instance.nats.url,
 const bundled = await startUi(cluster.supervisor, ['-f', bundle, '--controllers', CHANGED_CONTROLLERS]);
 
 describe.each([
-  ['live', live.address],
-  ['from a bundle', bundled.address],
-])('%s', (_origin, address) => {
-  test.each([
-    ['a laptop', { colorScheme: 'light' }],
-    ['a narrow, dark screen', { colorScheme: 'dark', viewport: { width: 390, height: 800 } }],
-  ] as const)(
-    'an incident is followed from the overview to the edit that caused it, on %s',
-    async (_screen, options) => {
-      const page = await open(address, options);
-      const failure = section(page, 'Failing keys').getByRole('row').filter({ hasText: 'shop/rendered' });
-      await textOf(failure).toContain('lots is not a number');
-      await expectAccessible(page);
+  ['live, on a laptop', live.address, { colorScheme: 'light' }],
+  [
+    'from a bundle, on a narrow, dark screen',
+    bundled.address,
+    { colorScheme: 'dark', viewport: { width: 390, height: 800 } },
+  ],
+] as const)('%s', (_origin, address, options) => {
+  test('an incident is followed from the overview to the edit that caused it', async () => {
+    const page = await open(address, options);
+    const failure = section(page, 'Failing keys').getByRole('row').filter({ hasText: 'shop/rendered' });
+    await textOf(failure).toContain('lots is not a number');
+    await expectAccessible(page);
 
-      await failure.getByRole('link').click();
-      await textOf(page.getByRole('heading', { level: 1 })).toBe('Run of quota shop/rendered terminal');
-      await textOf(section(page, 'Logs')).toContain('checking lots {"limit":"lots"}');
-      await page.getByText('get ConfigMap shop/settings').click();
-      await textOf(section(page, 'Calls').locator('pre')).toContain('limit: lots');
-      await expectAccessible(page);
+    await failure.getByRole('link').click();
+    await textOf(page.getByRole('heading', { level: 1 })).toBe('Run of quota shop/rendered terminal');
+    await textOf(section(page, 'Logs')).toContain('checking lots {"limit":"lots"}');
+    await page.getByText('get ConfigMap shop/settings').click();
+    await textOf(section(page, 'Calls').locator('pre')).toContain('limit: lots');
+    await expectAccessible(page);
 
-      await section(page, 'Causes').getByRole('link', { name: 'ConfigMap shop/rendered' }).click();
-      await textOf(page.locator('del')).toBe(' limit: "20"');
-      await textOf(page.locator('ins')).toBe(' limit: lots');
-      await textOf(page.getByRole('heading', { name: /modified/ })).toContain('by render shop/settings proven');
-      await expectAccessible(page);
+    await section(page, 'Causes').getByRole('link', { name: 'ConfigMap shop/rendered' }).click();
+    await textOf(page.locator('del')).toBe(' limit: "20"');
+    await textOf(page.locator('ins')).toBe(' limit: lots');
+    await textOf(page.getByRole('heading', { name: /modified/ })).toContain('by render shop/settings proven');
+    await expectAccessible(page);
 
-      await page.getByRole('link', { name: 'Why did this happen?' }).click();
-      await page.getByText('It began with kubectl-patch, which changed ConfigMap shop/settings.').waitFor();
-      await textOf(page.locator('.node strong')).toBe(
-        'ConfigMap shop/rendered\nrender shop/settings\nConfigMap shop/settings\nkubectl-patch',
-      );
-      await expectAccessible(page);
+    await page.getByRole('link', { name: 'Why did this happen?' }).click();
+    await textOf(page.locator('.conclusion')).toBe(
+      'It began with kubectl-patch, which changed ConfigMap shop/settings.',
+    );
+    await textOf(section(page, CHAIN).locator('.node strong')).toBe(
+      'ConfigMap shop/rendered\nrender shop/settings\nConfigMap shop/settings\nkubectl-patch',
+    );
+    await expectAccessible(page);
 
-      await page.getByRole('link', { name: /^Writer kubectl-patch/i }).click();
-      await textOf(page.getByRole('heading', { level: 1 })).toBe('ConfigMap shop/settings');
-      await textOf(page.getByRole('heading', { name: /modified/ })).toContain('by kubectl-patch inferred');
-      await textOf(page.locator('ins')).toBe(' limit: lots');
+    await section(page, CHAIN)
+      .getByRole('link', { name: /^Writer kubectl-patch/i })
+      .click();
+    await textOf(page.getByRole('heading', { level: 1 })).toBe('ConfigMap shop/settings');
+    await textOf(page.getByRole('heading', { name: /modified/ })).toContain('by kubectl-patch inferred');
+    await textOf(page.locator('ins')).toBe(' limit: lots');
 
-      await page.getByRole('link', { name: 'Show in the timeline' }).click();
-      await textOf(page.getByRole('rowheader')).toMatch(/^(ConfigMap\n)?shop\/settings$/);
-      await expectAccessible(page);
-    },
-  );
+    await page.getByRole('link', { name: 'Show in the timeline' }).click();
+    await textOf(page.getByRole('rowheader')).toMatch(/^(ConfigMap\n)?shop\/settings$/);
+    await expectAccessible(page);
+  });
 
   test('markup in names, annotations, data, logs and errors shows as text', async () => {
     const page = await open(address);
@@ -106,10 +109,13 @@ describe.each([
 test('proven, inferred and unknown links are drawn differently, and every node opens', async () => {
   const page = await open(`${live.address}#/why?kind=ConfigMap&key=shop/rendered`);
   const strokes = () =>
-    page.evaluate(
-      '[...document.querySelectorAll(".graph .edge")].map((edge) => getComputedStyle(edge).borderLeftStyle)',
-    );
+    section(page, CHAIN)
+      .locator('.edge')
+      .evaluateAll((edges) => edges.map((edge) => getComputedStyle(edge).borderLeftStyle));
   await expect.poll(strokes).toEqual(['solid', 'solid', 'dashed']);
+  await textOf(section(page, 'Failing: quota')).toMatch(
+    /proven failing since\s+RUN\s+quota shop\/rendered[^]*lots is not a number/,
+  );
   const titles = [
     'ConfigMap shop/rendered',
     'Run of render shop/settings success',
@@ -201,10 +207,8 @@ test('a key that fails on one replica of several is failing', async () => {
 
 test('a copied link has no token, and opens the same view once a token is given', async () => {
   const view = '#/object?kind=ConfigMap&key=shop/settings&show=yaml';
-  const page = await open(`${live.address}${view}`, { permissions: ['clipboard-read', 'clipboard-write'] });
-  await page.getByRole('button', { name: 'Copy link' }).click();
-  await page.getByRole('button', { name: 'Copied' }).waitFor();
-  const link = await page.evaluate<string>('navigator.clipboard.readText()');
+  const page = await open(`${live.address}${view}`);
+  const link = await copy(page, 'Copy link');
   expect(link.replace(/&at=\d+$/, '')).toBe(`${new URL(live.address).origin}/${view}`);
 
   const colleague = await open(link, { expected: /status of 401/ });

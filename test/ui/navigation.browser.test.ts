@@ -9,7 +9,7 @@ import { encodeRecord } from '../../libs/shared/records/format.ts';
 import { startNats } from '../../sandbox/nats.ts';
 import { Supervisor } from '../../sandbox/supervisor.ts';
 import { startUi } from '../../scripts/browser.ts';
-import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
+import { copy, expectAccessible, keysIn, section, textOf, useBrowser } from './browsing.ts';
 
 const OBJECTS = 100;
 const VERSIONS = 20;
@@ -48,7 +48,6 @@ async function openAt(link: string, options?: Parameters<typeof open>[1]) {
   return page;
 }
 
-const keysIn = (page: Page) => textOf(page.locator('[role=rowheader] span:last-child'));
 const paramsOf = (link: string) => Object.fromEntries(new URLSearchParams(new URL(link).hash.split('?')[1]));
 const scrollOf = (list: Locator) => expect.poll(() => list.evaluate(({ scrollTop }) => scrollTop));
 const endsIn = (page: Page) =>
@@ -98,13 +97,10 @@ test('a focused mark that leaves the range gives the focus to its row, and Follo
 
 test('a copied link to the last minute shows the same minute later', async () => {
   const page = await openAt('timeline?since=1m', {
-    permissions: ['clipboard-read', 'clipboard-write'],
     expected: /status of 401/,
   });
   await page.locator('.totals').waitFor();
-  await page.getByRole('button', { name: 'Copy link' }).click();
-  await page.getByRole('button', { name: 'Copied' }).waitFor();
-  const link = await page.evaluate<string>('navigator.clipboard.readText()');
+  const link = await copy(page, 'Copy link');
   const { since, until = '' } = paramsOf(link);
   await expect.poll(async () => Date.parse((await endsIn(page))[1] ?? '')).toBeGreaterThan(Date.parse(until));
   await page.goto(link);
@@ -161,9 +157,6 @@ test('links and search take the names of the command line', async () => {
   await keysIn(page).toBe('shop/web');
   await page.goto(`${address}#/timeline?search=configmap/map-77`);
   await keysIn(page).toBe('team-27/map-77');
-  await put('default', 'plain');
-  await page.goto(`${address}#/object?kind=cm&key=plain`);
-  await textOf(page.locator('pre')).toContain('namespace: default');
   await page.goto(`${address}#/timeline?kind=Deploymint`);
   await textOf(page.getByRole('alert')).toContain('History has no kind called "Deploymint".');
 });

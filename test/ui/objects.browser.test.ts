@@ -5,13 +5,12 @@ import { startUi } from '../../scripts/browser.ts';
 import { tracesOf } from '../libs/engine/redaction/spellings.ts';
 import { ConfigMap, Event, Secret, useCluster } from '../support/cluster.ts';
 import { TestInstance } from '../support/instance.ts';
-import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
+import { copy, expectAccessible, section, textOf, useBrowser } from './browsing.ts';
 import add from './fragile-controllers.ts';
 import { until } from './incident.ts';
 
 const MODULE = join(import.meta.dirname, 'fragile-controllers.ts');
 const VALUES = { pin: 'Q0a/Z', password: 'Q1"b+X&<9Y0a/1b"XY+9&<aZ' };
-const CLIPBOARD = { permissions: ['clipboard-read', 'clipboard-write'] };
 
 const cluster = await useCluster({ crds: false });
 const instance = await TestInstance.start(cluster);
@@ -97,17 +96,12 @@ test('a version is never compared with itself', async () => {
 
 test('a copied link opens the same comparison after the object has changed again', async () => {
   await write('linked', ['helm', 'ada', 'argo']);
-  const page = await open(linkTo('linked'), { ...CLIPBOARD, expected: /status of 401/ });
-  const copy = async () => {
-    await page.getByRole('button', { name: 'Copy link' }).click();
-    await page.getByRole('button', { name: 'Copied' }).waitFor();
-    return page.evaluate<string>('navigator.clipboard.readText()');
-  };
+  const page = await open(linkTo('linked'), { expected: /status of 401/ });
   await expectSteps(page, 2, 3);
-  const latest = await copy();
+  const latest = await copy(page, 'Copy link');
   await compareWithFirst(page);
   await expectSteps(page, 1, 3);
-  const [compared, addressBar] = [await copy(), page.url()];
+  const [compared, addressBar] = [await copy(page, 'Copy link'), page.url()];
 
   await write('linked', ['flux'], 4);
   await expect.poll(() => entries(page).count()).toBe(4);

@@ -5,7 +5,7 @@ import { freeze } from '../../sandbox/freeze.ts';
 import { startUi } from '../../scripts/browser.ts';
 import { ConfigMap, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
-import { expectAccessible, section, textOf, useBrowser } from './browsing.ts';
+import { expectAccessible, keysIn, section, textOf, useBrowser } from './browsing.ts';
 import { useQuotas } from './incident.ts';
 
 const cluster = await useCluster();
@@ -26,13 +26,12 @@ async function frozen(pid: number) {
 test('a restart of NATS shows as disconnected, and the page then goes on without a reload', async ({ signal }) => {
   await create('shop', '1');
   const page = await open(`${(await serve()).address}#/timeline?search=rendered`);
-  const keys = page.locator('[role=rowheader] span:last-child');
-  await textOf(keys).toBe('shop/rendered');
+  await keysIn(page).toBe('shop/rendered');
   await page.evaluate('globalThis.isFirstLoad = true');
 
   await instance.nats.kill();
   await textOf(page.getByRole('status')).toMatch(/^Disconnected from the log/);
-  await textOf(keys).toBe('shop/rendered');
+  await keysIn(page).toBe('shop/rendered');
   await expectAccessible(page);
   await page.getByRole('rowheader').getByRole('link').click();
   await page.getByText('Waiting for the connection').waitFor();
@@ -46,7 +45,7 @@ test('a restart of NATS shows as disconnected, and the page then goes on without
   await textOf(page.locator('ins')).toBe(' limit: "2"');
   await page.goBack();
   await create('billing', '1');
-  await textOf(keys).toBe('billing/rendered\nshop/rendered');
+  await keysIn(page).toBe('billing/rendered\nshop/rendered');
   expect(await page.evaluate('globalThis.isFirstLoad')).toBe(true);
 });
 

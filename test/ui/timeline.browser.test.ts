@@ -4,7 +4,7 @@ import { writeSyntheticHistory } from '../../bench/support/synthetic-history.ts'
 import { startNats } from '../../sandbox/nats.ts';
 import { Supervisor } from '../../sandbox/supervisor.ts';
 import { startUi } from '../../scripts/browser.ts';
-import { textOf, useBrowser } from './browsing.ts';
+import { keysIn, textOf, useBrowser } from './browsing.ts';
 
 const OBJECTS = 2000;
 const EVENTS = 3 * OBJECTS;
@@ -28,10 +28,6 @@ async function openTimeline(query = '') {
   await page.getByRole('rowheader').first().waitFor();
   await page.getByText('Reading history').waitFor({ state: 'hidden' });
   return page;
-}
-
-function keysIn(page: Page) {
-  return textOf(page.locator('[role=rowheader] span:last-child'));
 }
 
 function windowOf(page: Page) {
