@@ -67,7 +67,7 @@ export interface ChangeList {
   until: string;
   /** `since` is later than was asked for, because the time from there on has more changes than the limit. */
   isCut: boolean;
-  /** Why changes may be missing, or names may be wrong. */
+  /** Why changes may be missing or names may be wrong, and what Tidelog denied. */
   notes: string[];
   /** The latest, oldest first. */
   changes: Entry[];

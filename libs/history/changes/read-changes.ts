@@ -8,6 +8,7 @@ import { changeOf } from '../archive/object-history.ts';
 import { formatTime } from '../archive/points.ts';
 import { caveatOf } from '../witness/credit.ts';
 import { analyseLatest, isIn, writersOf, type Analysis, type Filters } from './analysis.ts';
+import { notesOnDenials } from './denials.ts';
 import type { Activity, ChangeList, Entry } from './list.ts';
 import { notesOnExtent, notesOnNames, notesOnSources, notesOnWatcher, type Asked } from './notes.ts';
 import { actOf, groupWarnings, placeOf, talliesOf } from './tallies.ts';
@@ -138,6 +139,7 @@ export async function readChanges(archive: Archive, query: ChangesQuery, log?: L
       ...watcherNotes,
       ...notesOnSources(extent, scan.recording, query),
       ...(isUnheardOf ? [`History has no object in a namespace "${namespace}".`] : []),
+      ...(await notesOnDenials(archive, { sinceMs: fromMs, untilMs }, filters)),
       ...notesOnNames(changes, [...shown, ...shownAutomatic].map(lastRootOf), scan.witness),
     ],
     changes,

@@ -12,6 +12,7 @@ import { scanVersions } from '../../../libs/history/changes/scan.ts';
 import { describeActivity, describeTally, describeWarnings } from '../../../libs/history/changes/words.ts';
 import { nameOfWriter } from '../../../libs/history/why/names.ts';
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
+import { PendingRequest } from '../../../libs/shared/records/requests.ts';
 import type { Cause } from '../../../libs/shared/records/results.ts';
 import { sourceId } from '../../../libs/shared/records/sources.ts';
 import { ESCAPE, expectOneLine } from '../../cli/helpers.ts';
@@ -252,6 +253,32 @@ describe('a recording with breaks', () => {
       'ConfigMap shop/busy modified ×200 by unknown; data.value',
     ]);
     expect(list.notes).toContain('"tidelog forget" has erased versions of shop/secret.');
+  });
+
+  test('requests that Tidelog denied are said, with those that are alike as one', async () => {
+    const { log, begin } = await drivenLog({ onTestFinished }, instance.nats.url);
+    await begin();
+    const ask = (username: string, name: string, deniedBy?: string[]) =>
+      new PendingRequest({
+        time: new Date().toISOString(),
+        user: { username },
+        authenticated: true,
+        operation: 'CREATE',
+        object: { ...ConfigMap, namespace: 'shop', name },
+        expected: {},
+        deniedBy,
+      }).store(log);
+    for (const name of ['first', 'second']) await ask('ann', name, ['Labels/owner']);
+    await ask('bob', 'allowed');
+    const denials = async (query: Partial<ChangesQuery>) =>
+      (await changesIn(log, query)).notes.filter((note) => note.includes('denied'));
+    expect(await denials({ namespace: 'shop' })).toEqual([
+      expect.stringMatching(
+        /^Labels\/owner denied a request of ann to create ConfigMap shop\/second at .*, the last of 2 like it\.$/,
+      ),
+    ]);
+    for (const query of [{ user: 'bob' }, { namespace: 'other' }, { sinceMs: Date.now() + 1000 }])
+      expect(await denials(query)).toEqual([]);
   });
 
   test('a long range is cut where the limit is reached, unless its changes lie further back', async () => {
