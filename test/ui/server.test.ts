@@ -11,7 +11,20 @@ import { startUi } from '../../scripts/browser.ts';
 import { tidelog } from '../support/cli.ts';
 
 const BUNDLE = join(PACKAGE_ROOT, 'examples/debugging/incident.tidelog.gz');
-const ROUTES = ['state', 'overview', 'timeline', 'versions', 'version', 'activity', 'warnings', 'why', 'run', 'replay'];
+const ROUTES = [
+  'state',
+  'home',
+  'changes',
+  'overview',
+  'timeline',
+  'versions',
+  'version',
+  'activity',
+  'warnings',
+  'why',
+  'run',
+  'replay',
+];
 
 const supervisor = await Supervisor.create();
 afterAll(() => supervisor.stop());
