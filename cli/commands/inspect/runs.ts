@@ -1,5 +1,6 @@
 import type { Extent } from '../../../libs/history/archive/archive.ts';
 import type { VersionSummary } from '../../../libs/history/archive/code-versions.ts';
+import { describeHole, holesWithin } from '../../../libs/history/archive/holes.ts';
 import { findRun, listRuns, type RunList } from '../../../libs/history/archive/run-list.ts';
 import { isDenial } from '../../../libs/shared/kube/errors.ts';
 import { describeSlowing, describeStandIns, WITHHELD } from '../../../libs/history/why/words.ts';
@@ -167,11 +168,12 @@ export async function showRuns(
     return output === 'json' ? out.json(run, 2) : printRun(run, extent, out);
   }
   const outcomes = settings.outcome?.flatMap((each) => (each === 'failed' ? OUTCOMES.slice(1) : [each]));
-  const list = await withArchive(settings, (archive, progress) =>
-    listRuns(archive, { controller, key, outcomes, sinceMs, untilMs }, limit, (count) =>
+  const list = await withArchive(settings, (archive, progress) => {
+    for (const hole of holesWithin(archive.extent, sinceMs, untilMs)) notes.line(styled('yellow', describeHole(hole)));
+    return listRuns(archive, { controller, key, outcomes, sinceMs, untilMs }, limit, (count) =>
       progress.update(() => `Read ${count} runs`),
-    ),
-  );
+    );
+  });
   if (settings.byVersion)
     return output === 'json' ? out.json(list.versions, 2) : printVersions(list.versions, out, notes);
   if (output === 'json') out.json(list.runs, 2);

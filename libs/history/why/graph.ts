@@ -10,6 +10,7 @@ import { controllerAndKey, runOf, type Explanation, type Link } from './links.ts
 import type { Mutation } from './mutated-fields.ts';
 import { Tracer } from './tracer.ts';
 import {
+  beginsDeletion,
   CHANGE_WORDS,
   describeFight,
   describeLoop,
@@ -83,7 +84,7 @@ function versionNode(version: Change, mutations: Mutation[] = []): GraphNode {
   return {
     type: 'version',
     title: `${kind} ${key}`,
-    status: CHANGE_WORDS[change],
+    status: beginsDeletion(version) ? 'deletion requested' : CHANGE_WORDS[change],
     timeMs: Date.parse(time),
     fields: shown.map(({ path, ...values }) => {
       const [before, after] = excerpts(values.before, values.after, MAX_VALUE_LENGTH);
@@ -229,7 +230,7 @@ export function graphOfChange(explanation: Explanation): Graph {
       ...(fight?.parties.some(isUnauthenticated) ? [NOT_AUTHENTICATED] : []),
       ...loopsIn(links),
       ...notes,
-      ...warnings.map(({ reason, message }) => `Warning ${reason}: ${message}`),
+      ...warnings.map(({ reason, time, message }) => `Warning Event ${reason}, last at ${time}: ${message}`),
     ],
     subject: node,
     steps: stepsOf(links, subject, node),

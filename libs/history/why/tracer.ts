@@ -3,6 +3,7 @@ import type { Cause, RunRecord } from '../../shared/records/results.ts';
 import type { Archive } from '../archive/archive.ts';
 import { changeOf } from '../archive/object-history.ts';
 import { describePosition } from '../archive/points.ts';
+import { rankedCauses } from '../archive/run-causes.ts';
 import { RunSearch } from '../archive/run-search.ts';
 import type { Version, Versions } from '../archive/versions.ts';
 import type { Reason } from './causes.ts';
@@ -40,14 +41,6 @@ function withoutContents(record: RunRecord): RunOutline {
 function tooLong(advice: string): Link {
   const reason = `The chain is too long to follow at once. ${advice}`;
   return { type: 'missing', certainty: 'unknown', cause: 'something earlier', reason };
-}
-
-/** Lowest first. Any of a run's causes would have woken it, so this only chooses the one to follow. */
-function rankOf(cause: Cause, run: RunOutline, written: Version | undefined): number {
-  if (cause.type === 'sweep') return 7;
-  if (cause.type === 'requeue') return cause.run ? { enqueue: 3, retry: 4, stalled: 4, timer: 5 }[cause.reason] : 6;
-  if (cause.uid === written?.uid || (cause.key === written?.key && cause.source === written.source)) return 1;
-  return cause.key === run.key && cause.source.startsWith(`${run.kind.apiVersion}/${run.kind.kind}`) ? 0 : 2;
 }
 
 /** Follows writes and causes back in time. */
@@ -168,7 +161,7 @@ export class Tracer {
   }
 
   async #causeOf(run: RunOutline, written: Version | undefined, passed: Set<string>): Promise<Stretch> {
-    const causes = run.causes.toReversed().sort((a, b) => rankOf(a, run, written) - rankOf(b, run, written));
+    const causes = rankedCauses(run, written);
     const traced = await Promise.all(causes.slice(0, MAX_CAUSES_TRACED).map((cause) => this.#trace(cause, run)));
     // The echo of an earlier write by a key that is in the chain already explains less than a change by another writer.
     const isEcho = ({ run: before, version }: Stretch): boolean =>
