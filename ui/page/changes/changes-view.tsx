@@ -12,7 +12,7 @@ import { isoOf } from '../words.ts';
 import { ActivityItem, EntryItem, WarningItem } from './items.tsx';
 
 const POLL_MS = 3000;
-/** Each answer is a read of the whole log, so the server rests this many times as long as the last one took. */
+/** Each answer is a read of the whole range, so the server rests this many times as long as the last one took. */
 const REST = 10;
 const USUAL_LIMIT = 50;
 const MAX_LIMIT = 800;
@@ -22,7 +22,7 @@ function fixed(since: string): string {
   return since === 'all' ? since : isoOf(parseTime(since));
 }
 
-/** Each answer is a read of the whole log, so it asks only once the name is finished. */
+/** Each answer is a read of the whole range, so it asks only once the name is finished. */
 function UserFilter({ user = '' }: { user: string | undefined }): ReactNode {
   const [draft, setDraft] = useState<string>();
   const choose = (): void => {
