@@ -1,4 +1,5 @@
 import type { WebhookDefinition } from '../engine/manager/webhook-definition.ts';
+import { ABRIDGED_REFUSAL, isAbridged } from '../engine/versions/abridged.ts';
 import type { AnyObject, Converter } from '../engine/versions/converter.ts';
 import { parseExact, stringifyExact } from '../shared/json/exact.ts';
 import { patchBetween } from '../shared/json/patch.ts';
@@ -22,8 +23,10 @@ export async function callInOwnVersion(
   const { apiVersion, kind } = definition.kind;
   // A subresource such as `scale` has objects of another kind.
   if (!converter || object.kind !== kind || object.apiVersion === apiVersion) return callHandler(definition, call);
+  // The handler would judge the object without the fields that only its own version has.
+  if (isAbridged((object as unknown as AnyObject).metadata)) throw new Error(ABRIDGED_REFUSAL);
   const convert = async (given: Json, to: string): Promise<JsonObject> =>
-    asSent(await converter.convert(given as unknown as AnyObject, to));
+    asSent(await converter.convertAsStored(given as unknown as AnyObject, to));
 
   const { oldObject } = request.whole;
   const whole = {

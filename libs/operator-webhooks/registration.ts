@@ -7,6 +7,7 @@ import type { Webhook } from '../webhooks/registration/blueprint.ts';
 import { Configuration, type ConfigurationOptions } from '../webhooks/registration/configuration.ts';
 import type { Kept } from '../webhooks/registration/registrar.ts';
 import { nameOf, webhookOf, type BlueprintOptions } from './blueprint.ts';
+import { guardedKindOf, guardWebhooks } from './conversion-guard.ts';
 import type { ResourceFinder } from './resources.ts';
 import { CONFIGURATION_RESOURCES } from './settings.ts';
 
@@ -96,6 +97,10 @@ export class Registration implements Kept {
         webhooks.push(...this.#configuration.registered.filter((each) => each.name === nameOf(definition, site)));
         unserved.push(`cannot look up the kind of "${name}": ${messageOf(error)}`);
       }
+    }
+    for (const converter of this.#type === 'validate' ? declared.converters.values() : []) {
+      const resource = await findResource(guardedKindOf(converter));
+      if (resource) webhooks.push(...guardWebhooks(converter, resource, this.#options));
     }
     this.#unserved = unserved;
     return webhooks;

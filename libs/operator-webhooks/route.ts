@@ -12,6 +12,7 @@ import {
   type ReviewRequest,
   type Route,
 } from '../webhooks/http/route.ts';
+import { guardVerdict, isGuardOf } from './conversion-guard.ts';
 import { isAbout, isFinalizing, isWanted, knowsVersion, labelsOf } from './matching.ts';
 import { idOf, parsePath } from './paths.ts';
 import type { ResourceFinder, RuleResource } from './resources.ts';
@@ -68,6 +69,8 @@ async function review(request: ReviewRequest, limits: ReviewLimits, options: Rou
   if (isFinalizing(request)) return SKIP;
   const { declared, findResource } = options;
   const { type, id } = parsePath(limits.path);
+  const guarded = type === 'validate' && [...declared.converters.values()].find((each) => isGuardOf(each, id));
+  if (guarded) return guardVerdict(guarded, request);
   const named = declared.definitions.find((each) => each.type === type && idOf(each) === id);
   const resource = named && (await findResource(named.kind));
   if (named && resource && isAbout(request, resource)) {

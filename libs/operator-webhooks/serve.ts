@@ -73,7 +73,7 @@ export function serveOperatorWebhooks(options: ServeOptions): Serving {
   const routes = new Map<string, Route | BodyRoute>([
     ['/mutate/*', handlers],
     ['/validate/*', handlers],
-    [CONVERSION_PATH, conversionRoute(declared.converters, options.logger)],
+    [CONVERSION_PATH, conversionRoute(declared.converters, transport, options.logger)],
   ]);
 
   const { certificates } = endpoint;

@@ -4,14 +4,13 @@ import type { CustomResourceDefinition } from '../../resources/schema/define-kin
 import type { StructuralSchema } from '../../resources/schema/structural-schema.ts';
 import { keepUnknownFields } from '../../resources/schema/unknown-fields.ts';
 import { parseExact } from '../../shared/json/exact.ts';
-import { fieldOf, isJsonObject, isSameJson, toJson, type JsonObject } from '../../shared/json/values.ts';
+import { canonicalJson, fieldOf, isJsonObject, isSameJson, toJson, type JsonObject } from '../../shared/json/values.ts';
 import { versionOf, type KindName, type ObjectMeta } from '../../shared/kube/objects.ts';
 import { isLabelValue, isQualifiedName } from '../../shared/kube/selectors.ts';
 import { messageOf } from '../../shared/process/errors.ts';
-import { formatSize } from '../../shared/process/units.ts';
 import { IntegerAliases } from '../cache/integers.ts';
 import { convertingWhole } from './incomplete.ts';
-import { annotationsFor, lostFields, takeKept, withKeptFields, type KeptField } from './kept-fields.ts';
+import { acceptedFields, annotationsFor, lostFields, takeKept, withKeptFields, type KeptField } from './kept-fields.ts';
 import { missingApplied } from './managed-fields.ts';
 import { defaulted, pruned, withoutDefaults, withoutField } from './prune.ts';
 
@@ -22,10 +21,16 @@ interface Parts {
   content: JsonObject;
 }
 
-export type AnyObject = KindName & { metadata?: ObjectMeta };
+/** A converted object, what it converts back to, and what that lacks of the original. */
+interface RoundTrip {
+  result: Parts;
+  returned: Parts;
+  lost: KeptField[];
+  /** Whether it is a copy from which a server-side apply has taken fields. */
+  isRemoving: boolean;
+}
 
-/** The API server's limit on all of an object's annotations. */
-const MAX_ANNOTATION_BYTES = 256 * 1024;
+export type AnyObject = KindName & { metadata?: ObjectMeta };
 
 function contentOf(object: object): JsonObject {
   return Object.fromEntries(Object.entries(object).filter(([name]) => name === 'spec' || name === 'status'));
@@ -52,16 +57,10 @@ function checkMetadata({ labels = {}, annotations = {} }: ObjectMeta): void {
     if (!isQualifiedName(name) || typeof value !== 'string' || !isLabelValue(value))
       throw new Error(`the label ${JSON.stringify(name)} is not valid`);
   }
-  let bytes = 0;
   for (const [name, value] of Object.entries(annotations)) {
     if (!isQualifiedName(name.toLowerCase()) || typeof value !== 'string')
       throw new Error(`the annotation ${JSON.stringify(name)} is not valid`);
-    bytes += Buffer.byteLength(name + value);
   }
-  if (bytes > MAX_ANNOTATION_BYTES)
-    throw new Error(
-      `its annotations, with the fields that this version lacks, exceed ${formatSize(MAX_ANNOTATION_BYTES)}`,
-    );
 }
 
 /** Converts the objects of one kind with its author's functions, and keeps whatever those lose. */
@@ -96,6 +95,13 @@ export class Converter {
     return { apiVersion, kind: object.kind, metadata: parts.metadata, ...parts.content };
   }
 
+  /** As a read will give the object once it is stored. Its managed fields cannot pass it off as a copy within an apply. */
+  async convertAsStored(object: AnyObject, apiVersion: string): Promise<AnyObject> {
+    const { resourceVersion, ...metadata } = object.metadata ?? {};
+    const converted = await this.convert({ ...object, metadata }, apiVersion);
+    return { ...converted, metadata: { ...converted.metadata, ...(resourceVersion && { resourceVersion }) } };
+  }
+
   /** A suspended version that this code lacks is only another name for the stored one. */
   #shapeOf(apiVersion: string): string | undefined {
     const version = versionOf(apiVersion);
@@ -119,14 +125,9 @@ export class Converter {
     const { kept, others } = takeKept(takeKept(given.metadata.annotations, given.version).others, to);
     const from = { ...given, metadata: { ...given.metadata, annotations: others } };
     const plain = await this.#call(from, to);
-    const restored = withKeptFields(plain.content, kept, this.#ownSchema(to));
-    // That a field was absent is kept for the apply that is removing it. Afterwards the field has its default again.
-    const isRemoving = isPruned || missingApplied(restored, to, from.metadata).length > 0;
-    const result = { ...plain, content: isRemoving ? restored : defaulted(restored, this.#ownSchema(to)) };
-    const returned = await this.#call(result, from.version);
-    const lost = lostFields(from.content, returned.content, this.#ownSchema(from.version));
+    const { result, returned, lost } = await this.#restore(from, plain, kept, isPruned);
     onLoss?.(lost);
-    const annotations = { ...result.metadata.annotations, ...annotationsFor(from.version, lost) };
+    const annotations = { ...result.metadata.annotations, ...annotationsFor(from.version, lost, from.metadata.uid) };
     const isAnnotated = Object.keys(annotations).length > 0;
     const metadata = { ...result.metadata, annotations: isAnnotated ? annotations : undefined };
     const whole = { ...result, metadata };
@@ -143,6 +144,33 @@ export class Converter {
       if (!isSameJson(probe.content, returned.content)) return undefaulted;
     }
     return whole;
+  }
+
+  /**
+   * A kept field stands for what `from` cannot express, so it must not change what the object converts back to. One that
+   * does was forged or overtaken by an edit, and would have the two versions disagree.
+   */
+  async #restore(from: Parts, plain: Parts, kept: KeptField[], isPruned: boolean): Promise<RoundTrip> {
+    const schema = this.#ownSchema(plain.version);
+    const tripWith = async (fields: KeptField[]): Promise<RoundTrip> => {
+      const restored = withKeptFields(plain.content, fields, schema, from.metadata.uid);
+      // That a field was absent is kept for the apply that is removing it. Afterwards the field has its default again.
+      const isRemoving = isPruned || missingApplied(restored, plain.version, from.metadata).length > 0;
+      const result = { ...plain, content: isRemoving ? restored : defaulted(restored, schema) };
+      const returned = await this.#call(result, from.version);
+      const lost = lostFields(from.content, returned.content, this.#ownSchema(from.version));
+      return { result, returned, lost, isRemoving };
+    };
+    if (kept.length === 0) return tripWith([]);
+    // A kept value that the author's function throws on is left out like any other that does not convert back.
+    const attempt = (fields: KeptField[]): Promise<RoundTrip | undefined> => tripWith(fields).catch(() => undefined);
+    const whole = await attempt(kept);
+    if (whole && (whole.isRemoving || whole.lost.length === 0)) return whole;
+    const lostAnyway = new Set((await attempt([]))?.lost.map((field) => canonicalJson(field)));
+    const agrees = (trip: RoundTrip | undefined): boolean =>
+      trip?.lost.every((field) => lostAnyway.has(canonicalJson(field))) ?? false;
+    if (whole && agrees(whole)) return whole;
+    return tripWith(await acceptedFields(kept, async (fields) => agrees(await attempt(fields))));
   }
 
   /** The author's function sees only the fields that it was written for. Newer ones pass it by, under their own names. */

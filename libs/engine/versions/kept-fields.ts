@@ -16,7 +16,7 @@ import { hasTypesOf, schemaOfItems } from './prune.ts';
 // What a conversion and its inverse do not bring back travels in annotations of the converted object. Each field has an
 // annotation of its own, because a server-side apply removes a field by removing whatever it converts to.
 
-const PREFIX = 'kept.tidelog.dev/';
+export const KEPT_PREFIX = 'kept.tidelog.dev/';
 
 /** A field's name, or a list's item: the digest of its keys, and which of the items with that digest it is. */
 const stepSchema = z.union([z.string(), z.tuple([z.string(), z.int().min(0)])]);
@@ -29,6 +29,8 @@ const keptSchema = z.object({
   inverse: z.custom<Json>().optional(),
   /** How many of the objects around the field were lost with it. Any other that is missing was deleted on purpose. */
   lostParents: z.int().min(0).optional(),
+  /** The object's, for a field of the status. Nobody knows it beforehand, so no object is created with a status. */
+  uid: z.string().optional(),
 });
 
 type Step = z.infer<typeof stepSchema>;
@@ -89,11 +91,12 @@ export function nameOf({ path }: KeptField): string {
  * Where the inverse makes up a value, such as a default, a second annotation says that the field is otherwise absent.
  * It is the one that remains when a server-side apply removes the field.
  */
-export function annotationsFor(version: string, fields: KeptField[]): Record<string, string> {
+export function annotationsFor(version: string, fields: KeptField[], uid: string | undefined): Record<string, string> {
   const entries = fields
+    .map((field) => (field.path[0] === 'status' ? { ...field, uid } : field))
     .flatMap((field) => (field.inverse === undefined ? [field] : [field, { ...field, value: undefined }]))
     .map((field) => [
-      PREFIX + digest(JSON.stringify([version, field.path, field.value === undefined]), 12),
+      KEPT_PREFIX + digest(JSON.stringify([version, field.path, field.value === undefined]), 12),
       canonicalJson({ version, ...field }),
     ]);
   return Object.fromEntries(entries) as Record<string, string>;
@@ -101,7 +104,7 @@ export function annotationsFor(version: string, fields: KeptField[]): Record<str
 
 function keptIn(name: string, text: string): z.infer<typeof keptSchema> | undefined {
   try {
-    return name.startsWith(PREFIX) ? keptSchema.parse(parseJson(text)) : undefined;
+    return name.startsWith(KEPT_PREFIX) ? keptSchema.parse(parseJson(text)) : undefined;
   } catch {
     // Someone edited the annotation, which is then one like any other.
     return undefined;
@@ -160,7 +163,39 @@ function restored(
 }
 
 /** Anyone who writes an object can write its annotations, so a kept field must be of its type, and in `spec` or `status`. */
-export function withKeptFields(content: JsonObject, kept: KeptField[], schema: StructuralSchema): JsonObject {
-  const allowed = kept.filter(({ path }) => path[0] === 'spec' || path[0] === 'status');
+export function withKeptFields(
+  content: JsonObject,
+  kept: KeptField[],
+  schema: StructuralSchema,
+  uid: string | undefined,
+): JsonObject {
+  const allowed = kept.filter(
+    ({ path: [part], uid: owner }) => part === 'spec' || (part === 'status' && owner === uid),
+  );
   return restored(content, allowed, schema, 0) as JsonObject;
+}
+
+/** Bounds the work that one object's annotations can cause. It finds some tens of offenders among thousands of fields. */
+const MAX_TRIALS = 256;
+
+/** The fields that `isAccepted` takes together, found by halving. Those of one path stand or fall together. */
+export async function acceptedFields(
+  kept: KeptField[],
+  isAccepted: (fields: KeptField[]) => Promise<boolean>,
+): Promise<KeptField[]> {
+  const byPath = new Map<string, KeptField[]>();
+  for (const field of kept) {
+    const key = JSON.stringify([nameOf(field), field.path]);
+    byPath.set(key, [...(byPath.get(key) ?? []), field]);
+  }
+  let accepted: KeptField[] = [];
+  // Breadth first, so that most of the innocent are in before the trials run out.
+  const queue = [[...byPath.keys()].sort()];
+  for (const [trial, keys] of queue.entries()) {
+    if (trial === MAX_TRIALS) break;
+    const fields = [...accepted, ...keys.flatMap((key) => byPath.get(key) ?? [])];
+    if (await isAccepted(fields)) accepted = fields;
+    else if (keys.length > 1) queue.push(keys.slice(0, keys.length >> 1), keys.slice(keys.length >> 1));
+  }
+  return accepted;
 }

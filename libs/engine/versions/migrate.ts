@@ -7,6 +7,7 @@ import type { KubeTransport } from '../../shared/kube/transport.ts';
 import { messageOf, UserError } from '../../shared/process/errors.ts';
 import { forEachLimited } from '../../shared/process/tasks.ts';
 import { crdPath, getCrd, patchCrd, storedVersionsOf, type InstalledCrd } from '../client/installed-crds.ts';
+import { isAbridged } from './abridged.ts';
 import { listMetadata, patchMetadata, resourceAt, WRITES_IN_FLIGHT } from './objects.ts';
 
 export interface MigrateOptions {
@@ -24,10 +25,10 @@ export function someOf(lines: string[]): string {
   return [...lines.slice(0, 5), ...more].map((line) => `\n  ${line}`).join('');
 }
 
-function listAll(transport: KubeTransport, crd: InstalledCrd, version: string): Promise<StoredMeta[]> {
+function listAll(transport: KubeTransport, crd: InstalledCrd): Promise<StoredMeta[]> {
   return listMetadata(
     transport,
-    { resource: resourceAt(crd, version) },
+    { resource: resourceAt(crd, storageOf(crd)) },
     ({ namespace, name, uid, resourceVersion }) => ({
       namespace,
       name,
@@ -45,11 +46,19 @@ async function moveStorage(transport: KubeTransport, name: string, to: string): 
     const served = versionsOf(crd).flatMap((version) => (version.served ? version.name : []));
     if (!served.includes(to))
       throw new UserError(`${name} serves ${served.join(' and ')}, but not ${to}. Run a release that has ${to} first.`);
-    await listAll(transport, crd, to).catch((error: unknown) => {
+    const tooLarge = await listMetadata(transport, { resource: resourceAt(crd, to) }, (metadata) =>
+      isAbridged(metadata) ? keyOf(metadata) : undefined,
+    ).catch((error: unknown) => {
       throw new UserError(`Cannot list ${name} in ${to}, so nothing was changed: ${messageOf(error)}`, {
         cause: error,
       });
     });
+    if (tooLarge.length > 0) {
+      throw new UserError(
+        `In some objects, the fields that ${to} lacks are too large to keep, so nothing was changed. ` +
+          `Make them smaller in ${storageOf(crd)}, and run this again:${someOf(tooLarge.sort())}`,
+      );
+    }
     const versions = versionsOf(crd).map((version) => ({ ...version, storage: version.name === to }));
     const moved = await patchCrd(transport, crd, { to: { ...crd, spec: { ...crd.spec, versions } } });
     if (moved) return moved;
@@ -80,7 +89,7 @@ async function rewriteAll(transport: KubeTransport, crd: InstalledCrd): Promise<
   const subresource = version?.subresources?.status && 'status';
   const refusals: string[] = [];
   let rewritten = 0;
-  await forEachLimited(await listAll(transport, crd, storageOf(crd)), WRITES_IN_FLIGHT, async (object) => {
+  await forEachLimited(await listAll(transport, crd), WRITES_IN_FLIGHT, async (object) => {
     try {
       const resourceVersion = await patchMetadata(transport, resource, object, { subresource });
       if (resourceVersion !== undefined && resourceVersion !== object.resourceVersion) rewritten++;

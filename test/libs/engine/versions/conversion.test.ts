@@ -132,7 +132,6 @@ test('a conversion changes labels and annotations, and no other metadata', async
   const annotated = at('v1', {}, { metadata: { annotations: { a: '1', b: '2' } } });
   expect((await convert(annotated, 'v2')).metadata).toEqual({ annotations: { b: '2', c: '3' } });
   await expect(withMetadata({ labels: { a: 'b c' } })).rejects.toThrow('the label "a" is not valid');
-  await expect(withMetadata({ annotations: { a: 'x'.repeat(2 ** 18) } })).rejects.toThrow('exceed 256');
 });
 
 test('an annotation that was tampered with sets no value of another type, and nothing beside the content', async () => {
@@ -146,6 +145,27 @@ test('an annotation that was tampered with sets no value of another type, and no
   expect(seen).toEqual(
     at('v2', { storage: { gi: 1 } }, { metadata: { name: 'a', annotations: { 'kept.tidelog.dev/c': '{' } } }),
   );
+});
+
+test('a forged annotation cannot make the versions disagree, and the true ones beside it stay', async () => {
+  const convert = converterOf(Sized);
+  const original = at('v2', { storage: { gi: 1 }, backup: { at: 'noon', keep: 3 } });
+  const stored = await convert(original, 'v1');
+  for (const value of [999, undefined]) {
+    const forged = JSON.stringify({ version: 'v2', path: ['spec', 'storage', 'gi'], value, inverse: 1 });
+    const annotations = { ...stored.metadata.annotations, 'kept.tidelog.dev/a': forged };
+    expect(await convert({ ...stored, metadata: { name: 'a', annotations } }, 'v2')).toEqual(original);
+  }
+});
+
+test('a kept field of the status holds only for the object that it was taken from', async () => {
+  const [spec, status] = [z.object({}), z.object({ phase: z.string().optional() })];
+  const otherVersions = { v2: { spec, status, toStored: same, fromStored: same } };
+  const convert = converterOf(defineKind({ ...names, spec, status: z.object({}), otherVersions }));
+  const stored = await convert(at('v2', {}, { metadata: { uid: 'a' }, status: { phase: 'Ready' } }), 'v1');
+  expect((await convert(stored, 'v2')).status).toEqual({ phase: 'Ready' });
+  const metadata = { annotations: stored.metadata.annotations, uid: 'b' };
+  expect((await convert({ ...stored, metadata }, 'v2')).status).toEqual({});
 });
 
 test('whatever the functions drop, every object comes back whole', async () => {
