@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import type { Manager } from '../../libs/engine/index.ts';
 import { installCrds } from '../../libs/engine/client/install-crds.ts';
 import { PauseSet } from '../../libs/resources/pause-set.ts';
@@ -7,8 +7,9 @@ import { createMaps, grant, names, ON_MAPS, onPauses, pausesOf } from '../libs/e
 import { ConfigMap, unique, useCluster } from '../support/cluster.ts';
 import { startInstance } from '../support/instance.ts';
 
-// The first test installs the CRD.
 const cluster = await useCluster({ crds: false, users: ['denied', 'worker'] });
+const installPauses = () => installCrds(cluster.transport, [PauseSet]);
+await installPauses();
 const { pause, resume } = pausesOf(cluster);
 for (const user of ['denied', 'worker']) await grant(cluster, user, 'maps', ON_MAPS);
 
@@ -27,6 +28,8 @@ async function newController(everyMs?: number) {
 const said = ({ lines }: EmbeddedService, text: string) => lines.filter((line) => line.includes(text));
 
 test('without the CRD or the rights, controllers still run, and pausing says what it needs', async () => {
+  await cluster.kubectl(['delete', `crd/${PauseSet.crd.metadata.name}`]);
+  onTestFinished(installPauses);
   const instance = await startInstance(cluster);
   const { controller, namespace, add, keys } = await newController();
   const kubeconfig = cluster.kubeconfigFor('denied');
@@ -44,7 +47,6 @@ test('without the CRD or the rights, controllers still run, and pausing says wha
     code: 1,
     stderr: expect.stringContaining('the CRD pausesets.tidelog.dev is not installed'),
   });
-  await installCrds(cluster.transport, [PauseSet]);
 });
 
 test('a pause reaches three workers within 2 s, with the watcher at work and just killed', async () => {

@@ -1,13 +1,15 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
+import { installCrds } from '../../../../libs/engine/client/install-crds.ts';
 import { ClusterConfigMap } from '../../../../libs/resources/cluster-config-map.ts';
+import { BUILT_IN_CRDS } from '../../../../libs/resources/crds.ts';
 import { BY_NAME, reconcileCopies } from '../../../../services/reconcilers/cluster-config-map/reconcile.ts';
 import { ConfigMap, Namespace, useCluster } from '../../../support/cluster.ts';
 import { startInstance, type TestInstance } from '../../../support/instance.ts';
 import { ALONE, CONTROLLER, DATA, Fixture } from './helpers.ts';
 
-// The tests run one at a time, since each reads the audit log or stops the only worker. The first installs the CRD.
+// The tests run one at a time, since each reads the audit log or stops the only worker. The first needs a cluster without our CRD.
 const cluster = await useCluster({
   audit: true,
   crds: false,
@@ -101,7 +103,11 @@ test("upstream's namespaced CRD is neither overwritten nor served, and its copie
   await fixture.delete();
 });
 
+const installOurs = () => installCrds(cluster.transport, BUILT_IN_CRDS);
+
 describe('cost', () => {
+  beforeAll(installOurs);
+
   test('a settled cluster gets no call at all, through a restart and a resync', async () => {
     const instance = await startInstance(cluster);
     const { stop } = await startServices(instance);
@@ -159,77 +165,81 @@ describe('cost', () => {
   });
 });
 
-test('the cluster state alone decides, whatever happened while nothing ran', async () => {
-  const instance = await startInstance(cluster);
-  const { stop } = await startServices(instance);
-  const fixture = () => new Fixture(instance, expect);
-  const [relabelled, excluded, abandoned, orphaned] = [fixture(), fixture(), fixture(), fixture()];
-  const [reborn, interrupted, switched, cutLoose] = [fixture(), fixture(), fixture(), fixture()];
-  const [[left = '', kept = ''], [banned = ''], , [orphan = ''], [dropped = '', taken = ''], [first = ''], , loose] =
-    await Promise.all([
-      relabelled.settled(2),
-      excluded.settled(1),
-      abandoned.settled(2),
-      orphaned.settled(1, { deletionPolicy: 'Orphan' }),
-      reborn.settled(2),
-      interrupted.settled(2),
-      switched.settled(1, { deletionPolicy: 'Orphan' }),
-      cutLoose.settled(1),
-    ]);
-  await stop();
+describe('changes made while nothing ran', () => {
+  beforeAll(installOurs);
 
-  await relabelled.label(left, { team: null });
-  const added = await relabelled.namespace();
-  await Promise.all([abandoned, orphaned, reborn].map(forceOff));
-  await reborn.label(dropped, { team: null });
-  const { metadata } = await reborn.create({ data: { life: 'second' } });
-  await client.delete(interrupted.owner);
-  await client.delete(interrupted.at(first));
-  await switched.edit({ deletionPolicy: 'Delete' });
-  await client.delete(switched.owner);
-  // The garbage collector has finished its part of `--cascade=orphan` before the controller hears of it.
-  await client.delete(cutLoose.owner);
-  await cutLoose.patchMap(loose[0] ?? '', { metadata: { ownerReferences: null } });
+  test('the cluster state alone decides, whatever happened while nothing ran', async () => {
+    const instance = await startInstance(cluster);
+    const { stop } = await startServices(instance);
+    const fixture = () => new Fixture(instance, expect);
+    const [relabelled, excluded, abandoned, orphaned] = [fixture(), fixture(), fixture(), fixture()];
+    const [reborn, interrupted, switched, cutLoose] = [fixture(), fixture(), fixture(), fixture()];
+    const [[left = '', kept = ''], [banned = ''], , [orphan = ''], [dropped = '', taken = ''], [first = ''], , loose] =
+      await Promise.all([
+        relabelled.settled(2),
+        excluded.settled(1),
+        abandoned.settled(2),
+        orphaned.settled(1, { deletionPolicy: 'Orphan' }),
+        reborn.settled(2),
+        interrupted.settled(2),
+        switched.settled(1, { deletionPolicy: 'Orphan' }),
+        cutLoose.settled(1),
+      ]);
+    await stop();
 
-  await startServices(instance, { excludeNamespaces: banned });
-  await relabelled.isIn([kept, added]);
-  await excluded.isIn([]);
-  await abandoned.isIn([]);
-  await expect.poll(async () => (await orphaned.map(orphan)).metadata.labels).toBeUndefined();
-  await orphaned.isIn([orphan], DATA);
-  await reborn.isIn([taken], { life: 'second' });
-  expect((await reborn.map(taken)).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
-  await Promise.all([interrupted.isGone(), switched.isGone(), cutLoose.isGone()]);
-  expect([...(await interrupted.maps()), ...(await switched.maps())]).toEqual([]);
-  await cutLoose.isIn(loose);
-});
+    await relabelled.label(left, { team: null });
+    const added = await relabelled.namespace();
+    await Promise.all([abandoned, orphaned, reborn].map(forceOff));
+    await reborn.label(dropped, { team: null });
+    const { metadata } = await reborn.create({ data: { life: 'second' } });
+    await client.delete(interrupted.owner);
+    await client.delete(interrupted.at(first));
+    await switched.edit({ deletionPolicy: 'Delete' });
+    await client.delete(switched.owner);
+    // The garbage collector has finished its part of `--cascade=orphan` before the controller hears of it.
+    await client.delete(cutLoose.owner);
+    await cutLoose.patchMap(loose[0] ?? '', { metadata: { ownerReferences: null } });
 
-test('a copy that was cut loose is tied to its owner again, unless that is being deleted unseen', async () => {
-  const instance = await startInstance(cluster);
-  const { stop } = await startServices(instance);
-  const [staying, leaving] = [new Fixture(instance, expect), new Fixture(instance, expect)];
-  const [[repaired = ''], [orphan = '']] = await Promise.all([staying.settled(1), leaving.settled(1)]);
-  await stop();
-  await staying.patchMap(repaired, { metadata: { ownerReferences: null } });
-  await leaving.patchMap(orphan, { metadata: { ownerReferences: null } });
+    await startServices(instance, { excludeNamespaces: banned });
+    await relabelled.isIn([kept, added]);
+    await excluded.isIn([]);
+    await abandoned.isIn([]);
+    await expect.poll(async () => (await orphaned.map(orphan)).metadata.labels).toBeUndefined();
+    await orphaned.isIn([orphan], DATA);
+    await reborn.isIn([taken], { life: 'second' });
+    expect((await reborn.map(taken)).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
+    await Promise.all([interrupted.isGone(), switched.isGone(), cutLoose.isGone()]);
+    expect([...(await interrupted.maps()), ...(await switched.maps())]).toEqual([]);
+    await cutLoose.isIn(loose);
+  });
 
-  const passed = new Set<string>();
-  instance.watcher();
-  instance.worker((manager) =>
-    manager
-      .controller('overtaken', ClusterConfigMap)
-      .reads(Namespace)
-      .watches(ConfigMap, ({ metadata }) => [metadata.name])
-      .index(ConfigMap, BY_NAME, ({ metadata }) => [metadata.name])
-      .onChange('sync', async (key, owner, run) => {
-        const copy = run.cache.byIndex(ConfigMap, BY_NAME, key)[0];
-        if (!owner || owner.metadata.deletionTimestamp || !copy || copy.metadata.ownerReferences) return;
-        if (key === leaving.name) await client.delete(owner);
-        await reconcileCopies(owner, { excludedNamespaces: [] }, run);
-        passed.add(key);
-      }),
-  );
-  await expect.poll(() => [passed.has(staying.name), passed.has(leaving.name)]).toEqual([true, true]);
-  expect((await staying.map(repaired)).metadata.ownerReferences).toHaveLength(1);
-  expect((await leaving.map(orphan)).metadata.ownerReferences).toBeUndefined();
+  test('a copy that was cut loose is tied to its owner again, unless that is being deleted unseen', async () => {
+    const instance = await startInstance(cluster);
+    const { stop } = await startServices(instance);
+    const [staying, leaving] = [new Fixture(instance, expect), new Fixture(instance, expect)];
+    const [[repaired = ''], [orphan = '']] = await Promise.all([staying.settled(1), leaving.settled(1)]);
+    await stop();
+    await staying.patchMap(repaired, { metadata: { ownerReferences: null } });
+    await leaving.patchMap(orphan, { metadata: { ownerReferences: null } });
+
+    const passed = new Set<string>();
+    instance.watcher();
+    instance.worker((manager) =>
+      manager
+        .controller('overtaken', ClusterConfigMap)
+        .reads(Namespace)
+        .watches(ConfigMap, ({ metadata }) => [metadata.name])
+        .index(ConfigMap, BY_NAME, ({ metadata }) => [metadata.name])
+        .onChange('sync', async (key, owner, run) => {
+          const copy = run.cache.byIndex(ConfigMap, BY_NAME, key)[0];
+          if (!owner || owner.metadata.deletionTimestamp || !copy || copy.metadata.ownerReferences) return;
+          if (key === leaving.name) await client.delete(owner);
+          await reconcileCopies(owner, { excludedNamespaces: [] }, run);
+          passed.add(key);
+        }),
+    );
+    await expect.poll(() => [passed.has(staying.name), passed.has(leaving.name)]).toEqual([true, true]);
+    expect((await staying.map(repaired)).metadata.ownerReferences).toHaveLength(1);
+    expect((await leaving.map(orphan)).metadata.ownerReferences).toBeUndefined();
+  });
 });
