@@ -13,7 +13,7 @@ import { sharedAbortController } from '../../shared/process/tasks.ts';
 import type { GivenSecret } from '../secrets-file.ts';
 import { describeCall } from './compare.ts';
 import { watchForSightings } from './sightings.ts';
-import { vocabularyOf, type Vocabulary } from './stand-ins/probes.ts';
+import { vocabularyOf, type Vocabulary } from './stand-ins/vocabulary.ts';
 import { sourceTextOf } from './stand-ins/source-text.ts';
 import { controlDraws } from './stand-ins/surroundings.ts';
 
