@@ -15,6 +15,7 @@ import { readCredits, type Credits } from '../witness/credits.ts';
 import { writeOf } from '../witness/fit.ts';
 import type { Archive, Extent, RecordedEvent } from './archive.ts';
 import { factsOf, type Facts } from './facts.ts';
+import { describeHole, holeAt } from './holes.ts';
 import { describePosition } from './points.ts';
 
 /**
@@ -22,8 +23,9 @@ import { describePosition } from './points.ts';
  * - `horizon`: compaction has removed them, or the bundle begins later.
  * - `forgotten`: `tidelog forget` has erased them.
  * - `listed`: the watcher was not watching, and found this one in a list.
+ * - `hole`: it was found after a span that none of several bundles has.
  */
-export type Break = 'horizon' | 'forgotten' | 'listed';
+export type Break = 'horizon' | 'forgotten' | 'listed' | 'hole';
 
 export interface Version extends KindName {
   source: string;
@@ -200,6 +202,7 @@ export class Versions {
       const last = versions.at(-1)?.sequence ?? 0;
       if (ownGaps.some(({ from, until }) => from < sequence && until > last)) return 'forgotten';
       if (sequence <= horizon.sequence) return 'horizon';
+      if (holeAt(this.#archive.extent, source, sequence)) return 'hole';
       return states.findLast((each) => each.sequence < sequence)?.state === 'listing' ? 'listed' : undefined;
     };
 
@@ -262,8 +265,8 @@ export function isExact({ change, missingBefore }: Version): boolean {
 }
 
 export function describeBreak(
-  { missingBefore, change, changes, source }: Version,
-  { horizon, sources }: Extent,
+  { missingBefore, change, changes, source, sequence }: Version,
+  { horizon, sources, holes }: Extent,
 ): string | undefined {
   const recordedAs = sources[source];
   switch (missingBefore) {
@@ -271,6 +274,10 @@ export function describeBreak(
       return `History begins at ${describePosition(horizon)}, and has no version before this one.`;
     case 'forgotten':
       return 'The versions before this one were erased by "tidelog forget".';
+    case 'hole': {
+      const hole = holeAt({ holes }, source, sequence);
+      return hole && `${describeHole(hole)} This change was in that time, and may be several.`;
+    }
     case 'listed':
       return change === 'found'
         ? 'It was already there when the watcher listed its kind, so what came before was not recorded.'

@@ -4,6 +4,7 @@ import type { LogConnection } from '../../shared/nats/connection.ts';
 import { millisecondsOf } from '../../shared/records/format.ts';
 import { isSelective, type Source } from '../../shared/records/sources.ts';
 import type { Archive, Extent, RequestCoverage } from '../archive/archive.ts';
+import { holeAt } from '../archive/holes.ts';
 import { lastMessages } from '../archive/last-messages.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { areOpposites, type Break } from '../archive/versions.ts';
@@ -159,6 +160,7 @@ class Scanner {
       track.loadBase();
       if (gap.until > (track.versions.at(-1)?.sequence ?? 0)) return 'forgotten';
     }
+    if (holeAt(this.#extent, source, sequence)) return 'hole';
     return this.#recording.at(source, sequence)?.state === 'listing' ? 'listed' : undefined;
   }
 

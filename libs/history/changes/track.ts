@@ -125,7 +125,8 @@ export class Track {
     // An object that goes from one selection to its opposite leaves a tombstone in the first.
     const hasCrossed = this.#isWhole && isSame && last?.source !== message.source;
     if (hasCrossed && last?.change === 'deleted') this.versions.pop();
-    const follows = isSame && (type === 'modified' || hasCrossed) && (!missing || missing === 'listed');
+    const follows =
+      isSame && (type === 'modified' || hasCrossed) && (!missing || missing === 'listed' || missing === 'hole');
     const old = follows ? this.#object : undefined;
     const previous = old && this.#passedOver ? caughtUp(old, object) : old;
     const missingBefore = missing ?? (type === 'modified' && !previous ? 'horizon' : undefined);

@@ -120,7 +120,9 @@ export function creditOf(
     if (fitting.length === 0) return nobody('break');
   }
   // The request that was written may be gone, and one that lost to it be left.
-  const mayLack = write.timeMs - IN_FLIGHT_MS < coverage.droppedThroughMs;
+  const mayLack = [{ fromMs: 0, throughMs: coverage.droppedThroughMs }, ...(coverage.missing ?? [])].some(
+    ({ fromMs, throughMs }) => write.timeMs >= fromMs && write.timeMs - IN_FLIGHT_MS < throughMs,
+  );
   if (mayLack && !fitting.some(isCreation)) return nobody('dropped');
   if (fitting.length === 0) return nobody('unseen');
   const users = new Set(fitting.map(({ request }) => request.user?.username));
