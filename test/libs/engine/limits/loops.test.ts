@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describe, test, vi } from 'vitest';
+import { forgetUser } from '../../../../cli/commands/archive/forget.ts';
 import type { Manager } from '../../../../libs/engine/index.ts';
 import { openLiveArchive } from '../../../../libs/history/archive/live-archive.ts';
 import { explain } from '../../../../libs/history/why/explain.ts';
@@ -192,6 +193,8 @@ test("a noisy deployment leaves another's records in RESULTS, and what it loses 
   await Promise.all([quiet, noisy].map((add) => small.worker(add).ready()));
   await put('quiet', { size: 'small' }, namespace);
   await until(async () => (await small.runs({ controller: 'quiet' })).some(({ calls }) => calls.length > 0));
+  // A stream this small fills before the thread that shares it out has started, unless a request starts that thread first.
+  await forgetUser(small.log, { user: 'nobody', dryRun: true }, 'json', { json() {} });
   await put('noisy', { size: 'large' }, namespace);
   const openArchive = () => openLiveArchive(small.log);
   await until(async () => (await verdictsOf(await openArchive(), codeOf(noisy), { key: '120' })).length > 0, 250);
