@@ -72,7 +72,7 @@ export async function replayFiles(command: ReplayCommand, out: Terminal, stderr:
   if (given.constraints.length + given.mutators.length === 0)
     throw new UserError('The policy files have no constraint and no mutator.');
   const current = inForcePaths.length > 0 ? await readPolicyFiles(inForcePaths, notes) : undefined;
-  const files = current ? compared(given, current) : { candidates: given, inForce: undefined, unchanged: undefined };
+  const files = current ? compared(given, current) : { candidates: given, inForce: undefined };
 
   return withClient(command, (client) =>
     withClient(command, async (second) => {
@@ -81,9 +81,9 @@ export async function replayFiles(command: ReplayCommand, out: Terminal, stderr:
         files.inForce && (await loadPolicySet(second, files.inForce, command, notes)),
       ];
       const options: ReplayOptions = {
+        ...files,
         candidates,
         inForce,
-        unchanged: files.unchanged,
         sinceMs,
         untilMs,
         given: [...given.setUp, ...(current?.setUp ?? [])],

@@ -22,7 +22,10 @@ export interface Asked {
 
 const MAX_NAMES = 4;
 /** Sources that begin this soon after the log began with it. */
-const START_MS = 60_000;
+export const START_MS = 60_000;
+export const INFERRED_NOTE = 'An inferred name is a field manager, which a client chooses itself.';
+export const UNAUTHENTICATED_NOTE =
+  'User names are not authenticated: anyone who can reach the witness could have sent them.';
 
 function someOf(names: string[]): string {
   const all = [...new Set(names)].sort();
@@ -124,12 +127,11 @@ const NO_USERS = {
 export function notesOnNames(entries: Entry[], named: Scanned[], witness: RequestCoverage['state']): string[] {
   const certainties = new Set(entries.map(({ writer }) => writer.certainty));
   const lacking = [
-    certainties.has('inferred') && 'An inferred name is a field manager, which a client chooses itself.',
+    certainties.has('inferred') && INFERRED_NOTE,
     (certainties.has('inferred') || certainties.has('unknown')) && NO_USERS[witness],
   ].filter(Boolean);
   return [
-    named.some(({ credit }) => credit?.type === 'witnessed' && !credit.authenticated) &&
-      'User names are not authenticated: anyone who can reach the witness could have sent them.',
+    named.some(({ credit }) => credit?.type === 'witnessed' && !credit.authenticated) && UNAUTHENTICATED_NOTE,
     lacking.length > 0 && lacking.join(' '),
   ].filter((note) => typeof note === 'string');
 }

@@ -35,6 +35,7 @@ export interface Admission extends Rebuilt {
 /** Two watches are never this many changes apart. */
 const MAX_REMEMBERED = 20_000;
 const NO_NAMESPACE = unknownAt(['namespaceObject'], 'the Namespace, which is not recorded');
+const LEFT = 'the object left a recording with a selector, which does not show what became of it';
 const ENTERED = ['operation', 'oldObject'].map((field) =>
   unknownAt([field], 'the old object or the operation, which a recording with a selector does not show'),
 );
@@ -44,6 +45,10 @@ function isPlainStatusWrite({ source, kind }: Selection, last: Entry | undefined
   if (!last || kind === 'Service' || !hasKnownForm(source) || json.includes(EVICTION_REASON)) return false;
   const outline = outlineOf(last.json);
   return outline !== undefined && afterStatusWrite(last.json, outline, json) !== undefined;
+}
+
+function identityOf(event: ObjectEvent | Tombstone): Partial<StoredObject['metadata'] | Tombstone> {
+  return event.type === 'deleted' ? event : event.object.metadata;
 }
 
 /** Turns versions into the requests that made them. */
@@ -75,22 +80,23 @@ export class Changes {
     const credit = await this.#credits.of(write);
     const witnessed = credit.type === 'witnessed' ? credit : undefined;
     const operation = witnessed?.request.operation;
-    // The object may only have left the selection.
-    if (!after && selection.isSelective && operation !== 'DELETE' && !before?.metadata.deletionTimestamp)
-      return undefined;
+    // A constraint also matches by the old object, so it would have seen the update that takes one out of a selection.
+    const mayHaveLeft =
+      !after && selection.isSelective && operation !== 'DELETE' && !before?.metadata.deletionTimestamp;
     const lacksOld = isErased || (event.type === 'modified' && !before);
     const hasEntered = !before && selection.isSelective && operation !== 'CREATE';
-    const asked: Asked | undefined =
-      after && (lacksOld || (hasEntered && operation === 'UPDATE'))
+    const asked: Asked | undefined = mayHaveLeft
+      ? { operation: 'UPDATE', before, after: before, doubt: LEFT }
+      : after && (lacksOld || (hasEntered && operation === 'UPDATE'))
         ? { operation: 'UPDATE', before: undefined, after }
         : askedFor(before, after, witnessed?.request, isProjected(selection.source));
     const subject = after ?? before;
     if (!asked || !subject) return this.#leaveOut(selection, key);
 
     const { request, unknown } = rebuild(asked, subject, witnessed?.user, selection.hidden);
-    const namespace = this.#past.namespaceOf(key, sequence);
+    const namespace = this.#past.namespaceOf(key, message, identityOf(event).resourceVersion);
     const { webhooks } = this.#past;
-    const reach = webhooks.reach(asked, subject, request, namespace?.object);
+    const { needsOptIn, ...reach } = webhooks.reach(asked, subject, request, namespace?.object);
     if (!reach.isMutated && !reach.isValidated) return this.#leaveOut(selection, key);
     const lacksNamespace = !namespace && splitKey(key).namespace !== undefined;
     if (lacksNamespace) unknown.push(NO_NAMESPACE);
@@ -115,14 +121,14 @@ export class Changes {
       lacksNamespace,
       hidden: selection.hidden,
       doubt: lacksOld ? 'the version before the change is missing' : asked.doubt,
-      doubtOfDenial: this.#doubtOfDenial(lacksNamespace),
+      doubtOfDenial: this.#doubtOfDenial(needsOptIn || (lacksNamespace && this.#past.hasNamespaces)),
       bytes: message.json.length + (last?.json.length ?? 0),
     };
   }
 
-  #doubtOfDenial(lacksNamespace: boolean): string | undefined {
+  #doubtOfDenial(dependsOnNamespace: boolean): string | undefined {
     if (this.#past.webhooks.hasConditions) return "the webhook's matchConditions may have kept the request away";
-    return lacksNamespace && this.#past.hasNamespaces
+    return dependsOnNamespace
       ? 'the Namespace is not known at that time, and its labels may have kept the request away'
       : undefined;
   }
@@ -140,8 +146,7 @@ export class Changes {
   #isTakenElsewhere(selection: Selection, key: string, event: ObjectEvent | Tombstone): boolean {
     const rivals = this.#rivalsOf(selection);
     if (rivals.length === 1) return false;
-    const { uid, resourceVersion = '' }: Partial<StoredObject['metadata'] | Tombstone> =
-      event.type === 'deleted' ? event : event.object.metadata;
+    const { uid, resourceVersion = '' } = identityOf(event);
     const best = rivals.find((each) => each.follows(key));
     if (best && best !== selection && best.rank >= selection.rank) {
       const entry = best.objects.get(key);

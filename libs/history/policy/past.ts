@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { keyOf, splitKey, type KindName, type StoredObject } from '../../shared/kube/objects.ts';
 import type { StateMarker } from '../../shared/records/events.ts';
+import { millisecondsOf } from '../../shared/records/format.ts';
 import type { Extent } from '../archive/archive.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { isEventKind } from '../archive/warnings.ts';
@@ -11,6 +12,16 @@ import { SET_UP_KINDS, Webhooks, type SetUpOptions } from './webhooks.ts';
 /** These are many or large, and hardly ever stand between an object and its top-level owner. */
 const LEAF_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Lease.coordination.k8s.io'];
 const MAX_PARSED_NAMESPACES = 2000;
+/** A watch that works off a backlog, as after a restart, may be this much behind that of the Namespaces. */
+const MAX_LAG_MS = 300_000;
+const MAX_EARLIER = 16;
+
+const isRecent = (entry: Entry, { time }: UnparsedEvent): boolean =>
+  millisecondsOf(time) - millisecondsOf(entry.time) < MAX_LAG_MS;
+
+function earlierOf(replaced: Entry | undefined): Entry[] | undefined {
+  return replaced && [{ ...replaced, earlier: undefined }, ...(replaced.earlier ?? [])].slice(0, MAX_EARLIER);
+}
 
 export interface PastOptions extends SetUpOptions {
   /** Whether a policy matches the kind, or reads it. */
@@ -76,22 +87,30 @@ export class Past {
     if (!selection) return;
     if (SET_UP_KINDS.includes(selection.kind)) this.#webhooks = undefined;
     const { objects } = selection;
-    if (message.json.includes('"metadata":'))
-      objects.set(key, { ...message, isListed: !selection.hasWatched(message) });
+    const isListed = !selection.hasWatched(message);
+    const earlier = selection.kind === 'Namespace' && !isListed ? earlierOf(objects.get(key)) : undefined;
+    if (message.json.includes('"metadata":')) objects.set(key, { ...message, isListed, earlier });
     // An object that goes from one source to its opposite leaves a tombstone in the first.
     else if (objects.get(key)?.source === source) objects.delete(key);
   }
 
-  /** The Namespace that a key is in, with what its source leaves out. Undefined if it is not known at that sequence. */
-  namespaceOf(key: string, sequence: number): { object: StoredObject; from: Selection | undefined } | undefined {
+  /** The Namespace that a key was in when a version was committed, and its source. Undefined if it is not known. */
+  namespaceOf(
+    key: string,
+    message: UnparsedEvent,
+    resourceVersion: string | undefined,
+  ): { object: StoredObject; from: Selection | undefined } | undefined {
     const { namespace: name } = splitKey(key);
     if (name === undefined) return undefined;
+    const { sequence } = message;
+    const isAhead = (entry: Entry): boolean =>
+      isRecent(entry, message) && Number(this.#objectIn(entry)?.metadata.resourceVersion) > Number(resourceVersion);
     for (const from of this.selections) {
-      const entry =
+      const latest =
         from.kind === 'Namespace' && from.isCurrentAt(sequence) ? from.objects.get(keyOf({ name })) : undefined;
+      const entry = latest && [latest, ...(latest.earlier ?? [])].find((each) => !isAhead(each));
       if (!entry || from.isErased(name, entry.sequence, sequence)) continue;
-      const object = this.#parsed.get(entry) ?? objectIn(entry);
-      this.#parsed.set(entry, object);
+      const object = this.#objectIn(entry);
       if (object) return { object: unmarked(object), from };
     }
     const object = this.#options.given.findLast(({ kind, metadata }) => kind === 'Namespace' && metadata.name === name);
@@ -100,5 +119,11 @@ export class Past {
 
   topOwnerOf(object: StoredObject): Named {
     return this.#owners.topOf(object, (kind) => this.#clusterScoped.has(kind));
+  }
+
+  #objectIn(entry: Entry): StoredObject | undefined {
+    const object = this.#parsed.get(entry) ?? objectIn(entry);
+    this.#parsed.set(entry, object);
+    return object;
   }
 }

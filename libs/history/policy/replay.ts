@@ -9,7 +9,7 @@ import type { Archive } from '../archive/archive.ts';
 import { describeHole, holesWithin } from '../archive/holes.ts';
 import { formatTime } from '../archive/points.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
-import { notesOnWatcher } from '../changes/notes.ts';
+import { INFERRED_NOTE, notesOnWatcher, START_MS, UNAUTHENTICATED_NOTE } from '../changes/notes.ts';
 import { CreditStream } from '../witness/credits.ts';
 import { Changes, type Admission } from './changes.ts';
 import { inCommitOrder } from './commit-order.ts';
@@ -38,6 +38,8 @@ export interface ReplayOptions extends SetUpOptions {
   inForce?: PolicySet | undefined;
   /** The mutators, as `Kind/name`, that are in both sets as they are. */
   unchanged?: ReadonlySet<string> | undefined;
+  /** The two sets differ in which requests the webhooks take, which one pass cannot compare. */
+  reachDiffers?: boolean | undefined;
   sinceMs?: number | undefined;
   untilMs?: number | undefined;
   /** Only the change at this position is reviewed, and is handed over. */
@@ -54,8 +56,6 @@ interface Waiting {
 
 const BATCH_CHANGES = 500;
 const BATCH_BYTES = 4 * 2 ** 20;
-/** Sources that are whole this soon after history begins began with it. */
-const START_MS = 60_000;
 
 /** One pass over history. Reviews wait in a batch until it is full, or the inventory that they read is to change. */
 class Replay {
@@ -213,10 +213,8 @@ function notesOf({ past, matched, tally }: Replay, { candidates, unchanged }: Re
       'Deletions are left out, as the webhook is not sent them. To include them, give --admit-operations CREATE,UPDATE,DELETE.',
     !past.hasNamespaces &&
       'Not all Namespaces are recorded. The unknown ones are taken to lack the label admission.gatekeeper.sh/ignore.',
-    writers.some(({ certainty }) => certainty === 'inferred') &&
-      'An inferred name is a field manager, which a client chooses itself. The witness names users.',
-    writers.some(({ authenticated }) => authenticated === false) &&
-      'User names are not authenticated: anyone who can reach the witness could have sent them.',
+    writers.some(({ certainty }) => certainty === 'inferred') && `${INFERRED_NOTE} The witness names users.`,
+    writers.some(({ authenticated }) => authenticated === false) && UNAUTHENTICATED_NOTE,
   ].filter((note) => typeof note === 'string');
 }
 
@@ -256,6 +254,8 @@ export async function replayPolicies(archive: Archive, options: ReplayOptions, l
     lastMs < firstMs && `History begins at ${formatTime(firstMs)}, which is later than --until.`,
     Math.max(askedMs, log ? 0 : (untilMs ?? 0)) > endMs &&
       `History ends at ${formatTime(endMs)}, before the range does.`,
+    options.reachDiffers &&
+      'The exclusions or the webhook configurations differ from those in force. Replay without --in-force.',
     ...holesWithin(extent, sinceMs, untilMs).map(describeHole),
     ...(log && isToTheEnd ? await notesOnWatcher(log, { ...extent, sources: Object.fromEntries(needed) }) : []),
   ].filter((reason) => typeof reason === 'string');

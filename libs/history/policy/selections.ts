@@ -13,6 +13,8 @@ import { unknownAt, type Unknown } from './reads/paths.ts';
 export interface Entry extends UnparsedEvent {
   /** A list found it, so it is no change that a watch saw. */
   isListed: boolean;
+  /** Of a Namespace, the versions that were replaced shortly before, newest first. */
+  earlier?: Entry[] | undefined;
 }
 
 export function objectIn(entry: UnparsedEvent | undefined): StoredObject | undefined {

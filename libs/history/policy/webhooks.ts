@@ -54,6 +54,8 @@ interface Registered {
 interface Webhook {
   rules: Rule[];
   namespaces: Selector;
+  /** The part of `namespaces` that can be told without the Namespace. */
+  namespaceNames: Selector;
   objects: Selector;
   hasConditions: boolean;
 }
@@ -72,6 +74,13 @@ function selectorOf(selector: LabelSelector): Selector {
   } catch (cause) {
     throw new UserError(`A webhook configuration has a malformed selector: ${messageOf(cause)}.`, { cause });
   }
+}
+
+function byNameOnly({ matchLabels, matchExpressions }: LabelSelector): LabelSelector {
+  return {
+    matchLabels: Object.fromEntries(Object.entries(matchLabels ?? {}).filter(([key]) => key === NAME_LABEL)),
+    matchExpressions: (matchExpressions ?? []).filter(({ key }) => key === NAME_LABEL),
+  };
 }
 
 function webhooksIn(configuration: StoredObject): Registered[] {
@@ -136,13 +145,13 @@ export class Webhooks {
     return this.#validating.rules.some(({ operations }) => has(operations, 'DELETE'));
   }
 
-  /** `namespace` is undefined if it is not known, and is then taken to have no label but its name. */
+  /** `namespace` is undefined if it is not known. `needsOptIn` says that only a label on it would let the request in. */
   reach(
     asked: Asked,
     subject: StoredObject,
     request: JsonObject,
     namespace: StoredObject | undefined,
-  ): { isMutated: boolean; isValidated: boolean } {
+  ): { isMutated: boolean; isValidated: boolean; needsOptIn: boolean } {
     const group = groupOf(subject.apiVersion);
     const username = textOf(request.userInfo, 'username');
     const isNamespace = groupKindOf(subject) === 'Namespace';
@@ -156,16 +165,18 @@ export class Webhooks {
       username === `system:serviceaccount:${this.installNamespace}:${DEFAULT_EXEMPT_ACCOUNT}`;
     const labelsOf = (object: unknown): Record<string, string> | undefined =>
       fieldOf(fieldOf(object, 'metadata'), 'labels') as Record<string, string> | undefined;
-    const isSent = ({ rules, namespaces, objects }: Webhook): boolean =>
+    const isKnown = isNamespace || namespace !== undefined;
+    const isSent = ({ rules, namespaces, namespaceNames, objects }: Webhook): boolean =>
       !isSpared &&
       rules.some((rule) => fitsRule(rule, asked, subject)) &&
-      (name === '' || (name !== this.installNamespace && namespaces.matches(labels))) &&
+      (name === '' || (name !== this.installNamespace && (isKnown ? namespaces : namespaceNames).matches(labels))) &&
       [request.object, request.oldObject].some((object) => object && objects.matches(labelsOf(object)));
     const [isPolicy, isWrite] = [isPolicyKind({ group }), asked.operation !== 'DELETE'];
     return {
       isMutated: isWrite && !isPolicy && isSent(this.#mutating) && !this.excluder.excludes('mutation-webhook', name),
       isValidated:
         (isWrite || !isPolicy) && !isGenerated && isSent(this.#validating) && !this.excluder.excludes('webhook', name),
+      needsOptIn: !isKnown && name !== '' && !this.#validating.namespaces.matches(labels),
     };
   }
 
@@ -173,9 +184,11 @@ export class Webhooks {
     const { rules = [], objectSelector, matchConditions } = registered ?? {};
     // Until constraints are switched on, the webhook is sent only policies. Enforcing one will widen it.
     const isInUse = rules.some(({ apiGroups }) => apiGroups?.some((group) => !isPolicyKind({ group })));
+    const namespaces = registered ? (registered.namespaceSelector ?? {}) : { matchExpressions: [NOT_IGNORED] };
     return {
       rules: (isInUse ? rules : [USUAL_RULE]).map((rule) => ({ ...rule, ...(operations && { operations }) })),
-      namespaces: selectorOf(registered ? (registered.namespaceSelector ?? {}) : { matchExpressions: [NOT_IGNORED] }),
+      namespaces: selectorOf(namespaces),
+      namespaceNames: selectorOf(byNameOnly(namespaces)),
       objects: selectorOf(objectSelector ?? {}),
       hasConditions: Boolean(matchConditions?.length),
     };

@@ -198,6 +198,61 @@ test('a change is taken in the order of its commit, once, also when it crosses t
   expect(spots).toEqual([]);
 });
 
+const NEVER = cel('Never', 'false');
+
+test('a change that is recorded late meets the Namespace of its commit', async () => {
+  const stage = (type: 'added' | 'modified', stage: string) => put(Namespaces, type, 'shop', { labels: { stage } });
+  const [prod, during, dev, later] = [
+    stage('added', 'prod'),
+    put(Maps, 'added', 'during'),
+    stage('modified', 'dev'),
+    put(Maps, 'added', 'later'),
+  ];
+  const policies = [
+    NEVER,
+    on('Never', 'a', 'ConfigMap', {}, { namespaceSelector: { matchLabels: { stage: 'prod' } } }),
+  ];
+  const steps = [state(Maps, 'complete'), state(Namespaces, 'complete'), prod, dev, during, later];
+  expect((await replay(await scene({ 'new.json': policies }, steps))).lines).toEqual(['violation Never/a during: no']);
+});
+
+test('an update that takes an object out of the recorded selection cannot pass', async () => {
+  const Kept = { ...Maps, labelSelector: 'keep=yes' };
+  const policies = [
+    cel('Keeps', 'has(object.metadata.labels)'),
+    on('Keeps', 'a', 'ConfigMap', {}, { labelSelector: { matchLabels: { keep: 'yes' } } }),
+  ];
+  const steps: Step[] = [
+    state(Kept, 'complete'),
+    put(Kept, 'added', 'a', { labels: { keep: 'yes' } }),
+    [Kept, { type: 'deleted', namespace: 'shop', name: 'a', uid: 'a', resourceVersion: String(++version) }],
+  ];
+  const { code, lines } = await replay(await scene({ 'new.json': policies }, steps));
+  expect([code, lines]).toEqual([2, [expect.stringContaining('unchecked Keeps/a a: the object left')]]);
+});
+
+test('a webhook that Namespaces opt into, or a lifted exclusion, hides no denial', async () => {
+  const policies = [NEVER, on('Never', 'a', 'ConfigMap')];
+  const steps = [state(Maps, 'complete'), put(Maps, 'added', 'a')];
+  const optIn = {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: 'ours' },
+    webhooks: [{ name: 'validation.gatekeeper.sh', namespaceSelector: { matchLabels: { policy: 'on' } } }],
+  };
+  const unsure = await replay(await scene({ 'new.json': [...policies, optIn] }, steps));
+  expect([unsure.code, unsure.lines]).toEqual([2, [expect.stringContaining('the Namespace is not known')]]);
+
+  const config = {
+    apiVersion: 'config.gatekeeper.sh/v1alpha1',
+    kind: 'Config',
+    metadata: { name: 'config' },
+    spec: { match: [{ excludedNamespaces: ['shop'], processes: ['*'] }] },
+  };
+  const folder = await scene({ 'new.json': policies, 'old.json': [...policies, config] }, steps);
+  expect(await replay(folder, {}, ['old.json'])).toMatchObject({ code: 2, spots: [expect.stringContaining('differ')] });
+});
+
 test('with the policies in force it gives the difference, and constraints see what mutators add', async () => {
   const needs = (label: string, enforcementAction: string) =>
     on('Labelled', label, 'ConfigMap', { enforcementAction, parameters: { label } });

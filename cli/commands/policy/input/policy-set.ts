@@ -71,11 +71,20 @@ function sameIn(own: Manifest[], others: Manifest[]): Manifest[] {
   return own.filter((each) => texts.has(textOfSpec(each)));
 }
 
+/** Equal for two sets whose Configs and webhook configurations take the same requests. */
+function reachOf({ setUp }: PolicyFiles): string {
+  const parts = setUp.map((each) => fieldOf(each, 'webhooks') ?? fieldOf(fieldOf(each, 'spec'), 'match'));
+  return parts
+    .flatMap((part) => (Array.isArray(part) ? part.map((each) => canonicalJson(each)) : []))
+    .sort()
+    .join();
+}
+
 /** Lends the candidates the templates that they lack, and drops from both sets the constraints that cannot differ. */
 export function compared(
   given: PolicyFiles,
   inForce: PolicyFiles,
-): { candidates: PolicyFiles; inForce: PolicyFiles; unchanged: Set<string> } {
+): { candidates: PolicyFiles; inForce: PolicyFiles; unchanged: Set<string>; reachDiffers: boolean } {
   const own = new Set(given.templates.map(titleOf));
   const templates = [...given.templates, ...inForce.templates.filter((each) => !own.has(titleOf(each)))];
   const seeTheSame = (['mutators', 'expansions'] as const).every((part) =>
@@ -96,6 +105,7 @@ export function compared(
     candidates: changing({ ...given, templates }),
     inForce: changing(inForce),
     unchanged: new Set(sameIn(given.mutators, inForce.mutators).map(titleOf)),
+    reachDiffers: reachOf(given) !== reachOf(inForce),
   };
 }
 
