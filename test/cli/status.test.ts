@@ -95,7 +95,9 @@ describe('a controller that nobody runs', () => {
       writtenAt: NOW - ageMs,
     };
     const present = { members: [...members], controllers: [], isRecording: members.length > 0, now: NOW };
-    expect(unhostedIn(new Map([[entry.key, entry]]), present)).toMatchObject([{ name: 'a', state }]);
+    const rateLimit = { ...entry, key: `${entry.key}.rate`, value: {} };
+    const entries = new Map([entry, rateLimit].map((each) => [each.key, each]));
+    expect(unhostedIn(entries, present)).toMatchObject([{ name: 'a', state }]);
   });
 });
 

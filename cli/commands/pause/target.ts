@@ -4,7 +4,7 @@ import { PauseStore } from '../../../libs/engine/limits/pauses/pause-store.ts';
 import { isNotFound } from '../../../libs/shared/kube/errors.ts';
 import { KubeTransport } from '../../../libs/shared/kube/transport.ts';
 import { LogConnection } from '../../../libs/shared/nats/connection.ts';
-import { ASSIGNMENT_PREFIX, type Assignment, type Heartbeat } from '../../../libs/shared/membership/members.ts';
+import { isAssignmentKey, type Assignment, type Heartbeat } from '../../../libs/shared/membership/members.ts';
 import { logSettings } from '../../../libs/shared/nats/settings.ts';
 import { streamState } from '../../../libs/shared/nats/streams.ts';
 import { bucketStream } from '../../../libs/shared/nats/names.ts';
@@ -38,7 +38,7 @@ const MEMBERS_TIMEOUT_MS = 10_000;
 async function readMembers(log: LogConnection): Promise<Members> {
   const entries = await loadEntries(log, log.link);
   const members = membersIn(entries, (await streamState(log, bucketStream(log))).now);
-  const assignments = [...entries.values()].filter(({ key }) => key.startsWith(ASSIGNMENT_PREFIX));
+  const assignments = [...entries.values()].filter(({ key }) => isAssignmentKey(key));
   return {
     live: members.filter(({ state }) => state !== 'silent').map(({ heartbeat }) => heartbeat),
     assigned: assignments.flatMap(({ value }) => (value as Partial<Assignment> | undefined)?.controller ?? []),

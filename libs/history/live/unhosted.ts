@@ -1,4 +1,4 @@
-import { ASSIGNMENT_PREFIX, MEMBER_PREFIX, type Assignment } from '../../shared/membership/members.ts';
+import { isAssignmentKey, MEMBER_PREFIX, type Assignment } from '../../shared/membership/members.ts';
 import type { Entry } from '../../shared/nats/bucket.ts';
 import { PAUSING_ROLE } from './pause-status.ts';
 
@@ -32,7 +32,7 @@ function wasNamed(id: string, name: string): boolean {
 export function unhostedIn(entries: Map<string, Entry>, present: Present): UnhostedController[] {
   const { members, controllers, isRecording, now } = present;
   const unhosted = [...entries.values()].flatMap(({ key, value, writtenAt }) => {
-    if (!key.startsWith(ASSIGNMENT_PREFIX) || value === undefined) return [];
+    if (!isAssignmentKey(key) || value === undefined) return [];
     const { controller: name, owners } = value as Assignment;
     if (controllers.some((each) => each.name === name)) return [];
     const dead = [...new Set(owners)].filter((id) => id !== null);

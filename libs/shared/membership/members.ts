@@ -74,10 +74,15 @@ export interface WatcherLease {
 export type Horizon = Position;
 
 export const MEMBER_PREFIX = 'member.';
-export const ASSIGNMENT_PREFIX = 'assignment.';
+const ASSIGNMENT_PREFIX = 'assignment.';
 export const WATCHER_KEY = 'watcher';
 export const HORIZON_KEY = 'horizon';
 
 export function assignmentKey(controller: string): string {
   return ASSIGNMENT_PREFIX + token(controller);
+}
+
+/** The keys below an assignment, which hold delete tallies and rate limits, are not assignments. */
+export function isAssignmentKey(key: string): boolean {
+  return key.startsWith(ASSIGNMENT_PREFIX) && !key.includes('.', ASSIGNMENT_PREFIX.length);
 }
