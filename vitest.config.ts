@@ -8,12 +8,14 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 const LONG = [
   'test/faults/**/*.test.ts',
   'test/cli/{,project/}dev.test.ts',
+  'test/cli/policy/replay-parity.test.ts',
   'test/examples/database/*.test.ts',
   'test/services/admission/{outages,proxy/cluster}.test.ts',
   'test/services/audit/audit.test.ts',
   'test/libs/shared/{log,membership,outside-nats}.test.ts',
   'test/libs/engine/sets/set-changes.test.ts',
   'test/libs/engine/versions/life-cycle.test.ts',
+  'test/libs/history/changes.test.ts',
   'test/libs/history/replay/{busy-hour,stand-ins}.test.ts',
   'test/libs/history/shadow/{guide,shadow}.test.ts',
 ];
