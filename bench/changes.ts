@@ -38,7 +38,8 @@ const HISTORIES = {
 
 /** With `total`, the limit is lifted, so that every version is judged. */
 async function measure(what: string, natsUrl: string, flags: string[], total?: number): Promise<Figure> {
-  const command = ['changes', '--since', '1h', '-o', 'json', ...flags, ...(total ? ['--limit', String(total)] : [])];
+  const lifted = total ? ['--limit', String(counts.versions)] : [];
+  const command = ['changes', '--since', '1h', '-o', 'json', ...flags, ...lifted];
   const samples: number[] = [];
   for (let round = 0; round < counts.rounds; round++) {
     const { seconds, stdout } = await timed(command, natsUrl);

@@ -18,6 +18,8 @@ export interface LastQuery {
 
 /** How many messages the first step back covers. Each further step is twice as long. */
 const FIRST_STEP = 2000;
+/** Up to this length, reading all of a step is quicker than having NATS match it against many filters. */
+const LONGEST_WHOLE_STEP = 4000;
 const LOOKUPS_IN_FLIGHT = 64;
 
 /**
@@ -69,7 +71,8 @@ export async function lastMessages(archive: Archive, log: LogConnection, query: 
   // Busy objects are found in the first steps, so the long ones read only the subjects of quiet ones.
   for (let end = through, step = FIRST_STEP; end > 0 && lacking.size > 0; end -= step, step *= 2) {
     const seen: [source: string, key: string][] = [];
-    for await (const page of archive.unparsed({ from: end - step + 1, through: end, objects: lacking })) {
+    const hint = step > LONGEST_WHOLE_STEP ? { objects: lacking } : { namespaces };
+    for await (const page of archive.unparsed({ from: end - step + 1, through: end, ...hint })) {
       for (const message of page) {
         const { source, key = '' } = message;
         if (!lacking.get(source)?.has(key)) continue;
