@@ -22,7 +22,9 @@ export interface ShownChanges extends Omit<ChangeList, 'changes'> {
 
 export async function showChanges(source: HistorySource, query: ChangesQuery): Promise<ShownChanges> {
   const began = performance.now();
-  const list = await source.read((archive) => readChanges(archive, query, source.log));
+  const reading = source.read((archive) => readChanges(archive, query, source.log));
+  source.reader.giveWayTo(reading);
+  const list = await reading;
   const changes = list.changes.map((entry) => ({
     ...entry,
     changes: [],

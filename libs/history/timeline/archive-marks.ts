@@ -10,6 +10,7 @@ export class ArchiveMarks implements MarkReader {
   isLoaded = false;
   problem: string | undefined;
   readonly #archive: Archive;
+  #urgent: Promise<unknown> | undefined;
 
   constructor(archive: Archive) {
     const { horizon, end, sources } = archive.extent;
@@ -27,8 +28,13 @@ export class ArchiveMarks implements MarkReader {
     }
   }
 
+  giveWayTo(work: Promise<unknown>): void {
+    this.#urgent = Promise.allSettled([work]);
+  }
+
   async #readEvents(signal: AbortSignal): Promise<void> {
     for await (const { source, sequence, time, event } of this.#archive.events()) {
+      await this.#urgent;
       signal.throwIfAborted();
       if (event.type === 'state') this.marks.setSource(source, event.source, event.state === 'stopped');
       const key = keyOfEvent(event);
@@ -43,6 +49,7 @@ export class ArchiveMarks implements MarkReader {
 
   async #readRuns(signal: AbortSignal): Promise<void> {
     for await (const run of this.#archive.runs()) {
+      await this.#urgent;
       signal.throwIfAborted();
       this.marks.addRun(run);
       this.span.fromMs = Math.min(this.span.fromMs, run.startedAt);

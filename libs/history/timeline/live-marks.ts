@@ -45,6 +45,8 @@ class Reading {
   readonly #sourceIds = new Map<string, string>();
   readonly #reached: Record<Role, number>;
   readonly #first: States;
+  /** Awaited before each page is added. */
+  readonly #turn: () => Promise<unknown> | undefined;
   #last: Pick<Position, 'sequence' | 'time'> = { sequence: 0, time: '' };
   #link: AbortSignal;
   #gaps: Gap[] = [];
@@ -54,8 +56,9 @@ class Reading {
    */
   #unfinished: Gap[] = [];
 
-  constructor(log: LogConnection, states: States) {
+  constructor(log: LogConnection, states: States, turn: () => Promise<unknown> | undefined) {
     this.#log = log;
+    this.#turn = turn;
     this.#link = log.link;
     this.#first = states;
     this.#reached = { events: states.events.lastSequence, results: states.results.lastSequence };
@@ -141,6 +144,7 @@ class Reading {
     const { names } = this.#log;
     const query = { stream: names.stream(role), filters: [names.subject(role, '>')], headersOnly: role === 'events' };
     for await (const page of pages(this.#log, { ...query, from: { sequence: from }, through })) {
+      await this.#turn();
       signal.throwIfAborted();
       if (role === 'events') await this.#addEvents(page);
       else for (const message of page) this.#addRun(message);
@@ -194,6 +198,7 @@ export class LiveMarks implements MarkReader {
   #shown: Reading | undefined;
   #loaded: Reading | undefined;
   #failure: string | undefined;
+  #urgent: Promise<unknown> | undefined;
   /** How far the clock of NATS, which stamps the versions, is ahead of ours. */
   #skewMs = 0;
 
@@ -231,11 +236,15 @@ export class LiveMarks implements MarkReader {
     }
   }
 
+  giveWayTo(work: Promise<unknown>): void {
+    this.#urgent = Promise.allSettled([work]);
+  }
+
   async #poll(signal: AbortSignal): Promise<void> {
     const states = await statesOf(this.#log);
     this.#skewMs = states.events.now - Date.now();
     if (await this.#loaded?.follow(states, signal)) return;
-    const reading = new Reading(this.#log, states);
+    const reading = new Reading(this.#log, states, () => (this.#loaded ? undefined : this.#urgent));
     // Whole marks that are a little out of date say more than a part of the new ones.
     if (!this.#loaded) this.#shown = reading;
     await reading.load(signal);

@@ -167,4 +167,6 @@ export interface MarkReader {
   readonly problem: string | undefined;
   /** Never rejects. */
   run(signal: AbortSignal): Promise<void>;
+  /** The first reading rests until `work` has settled, which then has the thread to itself. */
+  giveWayTo(work: Promise<unknown>): void;
 }

@@ -10,6 +10,7 @@ import { pageOfRows, type RowQuery } from '../../../libs/history/timeline/rows.t
 import type { LogConnection } from '../../../libs/shared/nats/connection.ts';
 import { GAPS_KEY } from '../../../libs/shared/records/gaps.ts';
 import { eraseMessage } from '../../../libs/shared/nats/streams.ts';
+import { whenAborted } from '../../../libs/shared/process/tasks.ts';
 import { startNats } from '../../../sandbox/nats.ts';
 import { useSupervisor, VERSIONS } from '../shared/nats.ts';
 import { ConfigMap } from '../../support/cluster.ts';
@@ -58,6 +59,25 @@ describe.for(VERSIONS)('the marks of a live log on $version', ({ oldest }) => {
     await whole.run(log.link);
     expect(whole.marks.versionCount).toBe(2 * keys.length + 2);
     await expect.poll(() => gistOf(reader.marks)).toEqual(gistOf(whole.marks));
+  });
+
+  test('are first read only once more urgent work has ended, even badly', async (context) => {
+    const { log, begin, put } = await drivenLog(context, (await startNats(supervisor, { oldest })).url);
+    await begin();
+    await put(mapOf('shop/app', 1));
+    const [live, whole] = [follow(log), new ArchiveMarks(await openLiveArchive(log))];
+    await expect.poll(() => live.isLoaded).toBe(true);
+    const work = new AbortController();
+    const held = [follow(log), whole];
+    for (const reader of [live, ...held])
+      reader.giveWayTo(whenAborted(work.signal).then(() => Promise.reject(new Error())));
+    void whole.run(log.link);
+
+    await put(mapOf('shop/app', 2));
+    await expect.poll(() => live.marks.versionCount).toBe(2);
+    expect(held.map(({ marks }) => marks.versionCount)).toEqual([0, 0]);
+    work.abort();
+    await expect.poll(() => held.map(({ marks }) => marks.versionCount)).toEqual([2, 1]);
   });
 
   test('lose an object that is forgotten, with the errors of its runs', async (context) => {
