@@ -19,14 +19,17 @@ export class Observer {
     valueOf: (object: Live<K>) => string | undefined,
   ): Promise<Observer> {
     const observer = new Observer();
-    const { resourceVersion } = await client.list(kind, { limit: 1 });
+    let { resourceVersion } = await client.list(kind, { limit: 1 });
     const follow = async (): Promise<never> => {
-      for await (const event of client.watch(kind, { resourceVersion, timeoutMs: WATCH_MS })) {
-        if (!('object' in event)) continue;
-        observer.#values.set(keyOf(event.object.metadata), valueOf(event.object));
-        observer.#changes.emit('change');
+      // The API server ends a watch that falls behind a burst.
+      for (;;) {
+        for await (const event of client.watch(kind, { resourceVersion, timeoutMs: WATCH_MS })) {
+          if (!('object' in event)) continue;
+          ({ resourceVersion } = event.object.metadata);
+          observer.#values.set(keyOf(event.object.metadata), valueOf(event.object));
+          observer.#changes.emit('change');
+        }
       }
-      throw new Error(`the API server ended the benchmark's watch of ${kind.kind}`);
     };
     follow().catch((error: unknown) => {
       observer.#failure = error as Error;
