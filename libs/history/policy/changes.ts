@@ -8,6 +8,7 @@ import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { afterStatusWrite, hasKnownForm, outlineOf } from '../changes/status-writes.ts';
 import type { CreditStream } from '../witness/credits.ts';
 import { writeOf } from '../witness/fit.ts';
+import { commitOf, type Commit } from './commit-order.ts';
 import type { Change } from './findings.ts';
 import type { Past } from './past.ts';
 import { unknownAt, unknownWithin, type Unknown } from './reads/paths.ts';
@@ -18,6 +19,7 @@ import { askedFor, asJson, EVICTION_REASON, type Asked } from './writes.ts';
 /** A recorded change, as the webhooks would have been sent it. */
 export interface Admission extends Rebuilt {
   change: Change;
+  commit: Commit;
   namespace: JsonObject | undefined;
   /** The object is in a Namespace that is not known. */
   lacksNamespace: boolean;
@@ -94,7 +96,7 @@ export class Changes {
     if (!asked || !subject) return this.#leaveOut(selection, key);
 
     const { request, unknown } = rebuild(asked, subject, witnessed?.user, selection.hidden);
-    const namespace = this.#past.namespaceOf(key, message, identityOf(event).resourceVersion);
+    const namespace = this.#past.namespaceOf(key, message);
     const { webhooks } = this.#past;
     const { needsOptIn, ...reach } = webhooks.reach(asked, subject, request, namespace?.object);
     if (!reach.isMutated && !reach.isValidated) return this.#leaveOut(selection, key);
@@ -117,6 +119,7 @@ export class Changes {
           ? { certainty: 'witnessed', name: witnessed.user.username, authenticated: witnessed.authenticated }
           : { certainty: asked.manager ? 'inferred' : 'unknown', name: asked.manager },
       },
+      commit: commitOf(message),
       namespace: namespace && asJson(namespace.object),
       lacksNamespace,
       hidden: selection.hidden,

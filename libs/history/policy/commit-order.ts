@@ -3,6 +3,8 @@ import type { UnparsedEvent } from '../archive/unparsed.ts';
 
 /** Each source has a watch of its own, and one may be this much behind another. */
 const WINDOW_MS = 1000;
+/** A watch that works off a backlog, as after a restart, may be this much behind another. */
+const MAX_LAG_MS = 300_000;
 const MAX_HELD_BYTES = 4 * 2 ** 20;
 const VERSION = Buffer.from('"resourceVersion":"');
 const QUOTE = 0x22;
@@ -13,12 +15,37 @@ interface Held {
   rank: number;
 }
 
-/** A tombstone follows a version of the same number, which is its object coming into another source. */
-function rankOf({ key, json }: UnparsedEvent): number {
+/** A message's place in the cluster's order, and in that of the log. */
+export interface Commit {
+  /** Zero if it has none. */
+  version: number;
+  recordedMs: number;
+}
+
+function versionOf({ key, json }: UnparsedEvent): number {
   const at = key === undefined ? -1 : json.indexOf(VERSION);
   if (at < 0) return 0;
-  const version = Number(json.toString('latin1', at + VERSION.length, json.indexOf(QUOTE, at + VERSION.length)));
-  return (version || 0) + (json.includes('"metadata":') ? 0 : 0.5);
+  return Number(json.toString('latin1', at + VERSION.length, json.indexOf(QUOTE, at + VERSION.length))) || 0;
+}
+
+export function commitOf(message: UnparsedEvent): Commit {
+  return { version: versionOf(message), recordedMs: millisecondsOf(message.time) };
+}
+
+/** Whether `earlier`, which was read first, was committed after `later`. Further apart, etcd may have been restored. */
+export function isAhead(earlier: Commit | undefined, later: Commit): boolean {
+  if (!earlier || later.version === 0) return false;
+  return earlier.version > later.version && later.recordedMs - earlier.recordedMs < MAX_LAG_MS;
+}
+
+export function newerOf(earlier: Commit | undefined, later: Commit): Commit | undefined {
+  return later.version === 0 || isAhead(earlier, later) ? earlier : later;
+}
+
+/** A tombstone follows a version of the same number, which is its object coming into another source. */
+function rankOf(message: UnparsedEvent): number {
+  const version = versionOf(message);
+  return version && version + (message.json.includes('"metadata":') ? 0 : 0.5);
 }
 
 /**

@@ -1,6 +1,8 @@
 import { covers } from '../../policy/constraints/inventory-gaps.ts';
 import type { ConstraintClient } from '../../policy/constraints/types.ts';
 import { splitKey, type KindName, type StoredObject } from '../../shared/kube/objects.ts';
+import type { Admission } from './changes.ts';
+import { isAhead, newerOf, type Commit } from './commit-order.ts';
 import type { Past } from './past.ts';
 import type { TemplateReads } from './reads/template.ts';
 import { objectIn, unmarked, type Selection } from './selections.ts';
@@ -54,8 +56,13 @@ export class PastInventory {
       .flatMap((selection) => [...selection.objects.keys()].flatMap((key) => this.#synced(selection, key) ?? []));
   }
 
-  /** What a template reads of the inventory that is not known at this sequence, if anything. */
-  lackOf({ kinds, inventory }: TemplateReads, sequence: number): string | undefined {
+  /** Lets `Past` tell if a version of these kinds comes too late for that change. */
+  noteReader(kinds: Partial<KindName>[], commit: Commit): void {
+    for (const each of this.#loaded) if (covers(kinds, each.source)) each.reader = newerOf(each.reader, commit);
+  }
+
+  /** What a template reads of the inventory that is not known for this change, if anything. */
+  lackOf({ kinds, inventory }: TemplateReads, { change: { position }, commit }: Admission): string | undefined {
     for (const read of kinds) {
       if (read.kind === undefined) return 'kinds of the inventory that its template does not name';
       // A template may look for a kind at several versions, of which the cluster serves one.
@@ -66,8 +73,10 @@ export class PastInventory {
         const isRecorded = this.#past.selections.some(({ source }) => covers(alike, source));
         return `${name} in the inventory, which ${isRecorded ? 'was not recorded whole then' : 'is not recorded'}`;
       }
-      if (from.some((each) => each.isErased(undefined, sequence, sequence)))
+      if (from.some((each) => each.isErased(undefined, position, position)))
         return `${name} in the inventory, of which "tidelog forget" has erased a version`;
+      if (from.some(({ newest }) => isAhead(newest, commit)))
+        return `${name} in the inventory, which had moved on when the change was recorded`;
       const fields = inventory.filter(({ kind = read.kind }) => kind === read.kind);
       const unknown = from.flatMap(({ hidden }) => hidden).find((each) => fields.some((field) => each.affects(field)));
       if (unknown) return unknown.what;

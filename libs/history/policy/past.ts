@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
 import { keyOf, splitKey, type KindName, type StoredObject } from '../../shared/kube/objects.ts';
 import type { StateMarker } from '../../shared/records/events.ts';
-import { millisecondsOf } from '../../shared/records/format.ts';
 import type { Extent } from '../archive/archive.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { isEventKind } from '../archive/warnings.ts';
+import { commitOf, isAhead, newerOf } from './commit-order.ts';
 import { Owners, type Named } from './owners.ts';
 import { objectIn, selectionsOf, unmarked, type Entry, type Selection } from './selections.ts';
 import { SET_UP_KINDS, Webhooks, type SetUpOptions } from './webhooks.ts';
@@ -12,12 +12,7 @@ import { SET_UP_KINDS, Webhooks, type SetUpOptions } from './webhooks.ts';
 /** These are many or large, and hardly ever stand between an object and its top-level owner. */
 const LEAF_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Lease.coordination.k8s.io'];
 const MAX_PARSED_NAMESPACES = 2000;
-/** A watch that works off a backlog, as after a restart, may be this much behind that of the Namespaces. */
-const MAX_LAG_MS = 300_000;
 const MAX_EARLIER = 16;
-
-const isRecent = (entry: Entry, { time }: UnparsedEvent): boolean =>
-  millisecondsOf(time) - millisecondsOf(entry.time) < MAX_LAG_MS;
 
 function earlierOf(replaced: Entry | undefined): Entry[] | undefined {
   return replaced && [{ ...replaced, earlier: undefined }, ...(replaced.earlier ?? [])].slice(0, MAX_EARLIER);
@@ -34,6 +29,8 @@ export class Past {
   readonly selections: Selection[];
   /** The ids of the sources to read. */
   readonly sources: string[];
+  /** By kind, when a version was first recorded that a change before it in the log should have been reviewed with. */
+  readonly lags = new Map<string, number>();
   readonly #options: PastOptions;
   readonly #bySource = new Map<string, Selection>();
   readonly #ownerKinds = new Map<string, string>();
@@ -88,6 +85,10 @@ export class Past {
     if (SET_UP_KINDS.includes(selection.kind)) this.#webhooks = undefined;
     const { objects } = selection;
     const isListed = !selection.hasWatched(message);
+    const commit = commitOf(message);
+    const isLate = !isListed && [selection.reader, objects.get(key)?.reader].some((each) => isAhead(each, commit));
+    if (isLate && !this.lags.has(selection.kind)) this.lags.set(selection.kind, commit.recordedMs);
+    selection.newest = newerOf(selection.newest, commit);
     const earlier = selection.kind === 'Namespace' && !isListed ? earlierOf(objects.get(key)) : undefined;
     if (message.json.includes('"metadata":')) objects.set(key, { ...message, isListed, earlier });
     // An object that goes from one source to its opposite leaves a tombstone in the first.
@@ -95,21 +96,17 @@ export class Past {
   }
 
   /** The Namespace that a key was in when a version was committed, and its source. Undefined if it is not known. */
-  namespaceOf(
-    key: string,
-    message: UnparsedEvent,
-    resourceVersion: string | undefined,
-  ): { object: StoredObject; from: Selection | undefined } | undefined {
+  namespaceOf(key: string, message: UnparsedEvent): { object: StoredObject; from: Selection | undefined } | undefined {
     const { namespace: name } = splitKey(key);
     if (name === undefined) return undefined;
     const { sequence } = message;
-    const isAhead = (entry: Entry): boolean =>
-      isRecent(entry, message) && Number(this.#objectIn(entry)?.metadata.resourceVersion) > Number(resourceVersion);
+    const commit = commitOf(message);
     for (const from of this.selections) {
       const latest =
         from.kind === 'Namespace' && from.isCurrentAt(sequence) ? from.objects.get(keyOf({ name })) : undefined;
-      const entry = latest && [latest, ...(latest.earlier ?? [])].find((each) => !isAhead(each));
+      const entry = latest && [latest, ...(latest.earlier ?? [])].find((each) => !isAhead(commitOf(each), commit));
       if (!entry || from.isErased(name, entry.sequence, sequence)) continue;
+      entry.reader = newerOf(entry.reader, commit);
       const object = this.#objectIn(entry);
       if (object) return { object: unmarked(object), from };
     }

@@ -145,14 +145,16 @@ class Replay {
 
   async #admit(admission: Admission): Promise<void> {
     await this.#refresh(admission.change.position);
-    const lackOf = (reads: TemplateReads): string | undefined =>
-      this.#inventory.lackOf(reads, admission.change.position);
+    const lackOf = (reads: TemplateReads): string | undefined => this.#inventory.lackOf(reads, admission);
     const attempts: Attempt[] = [];
     for (const trial of this.#trials) attempts.push(await trial.begin(admission, lackOf));
     const [attempt] = attempts;
     if (!attempt || attempts.every(({ matched }) => matched.size === 0)) return;
     for (const policy of attempt.matched) this.matched.add(policy);
-    for (const { reads } of attempts) for (const each of reads) if (each.kinds.length > 0) this.#readers.add(each);
+    for (const reads of attempts.flatMap((each) => [...each.reads]).filter(({ kinds }) => kinds.length > 0)) {
+      this.#readers.add(reads);
+      this.#inventory.noteReader(reads.kinds, admission.commit);
+    }
     this.#waiting.push({ admission, attempts });
     this.#waitingBytes += admission.bytes;
     if (this.#options.only) {
@@ -256,6 +258,10 @@ export async function replayPolicies(archive: Archive, options: ReplayOptions, l
       `History ends at ${formatTime(endMs)}, before the range does.`,
     options.reachDiffers &&
       'The exclusions or the webhook configurations differ from those in force. Replay without --in-force.',
+    ...[...replay.past.lags].map(
+      ([kind, timeMs]) =>
+        `${kind} was recorded late at ${formatTime(timeMs)}, so changes just before were reviewed against its earlier state.`,
+    ),
     ...holesWithin(extent, sinceMs, untilMs).map(describeHole),
     ...(log && isToTheEnd ? await notesOnWatcher(log, { ...extent, sources: Object.fromEntries(needed) }) : []),
   ].filter((reason) => typeof reason === 'string');

@@ -7,6 +7,7 @@ import type { Extent, Gap } from '../archive/archive.ts';
 import { holeAround, holeAt } from '../archive/holes.ts';
 import type { UnparsedEvent } from '../archive/unparsed.ts';
 import { areOpposites } from '../archive/versions.ts';
+import type { Commit } from './commit-order.ts';
 import { unknownAt, type Unknown } from './reads/paths.ts';
 
 /** The last version of an object. It is kept as text, which takes a fraction of the memory. */
@@ -15,6 +16,8 @@ export interface Entry extends UnparsedEvent {
   isListed: boolean;
   /** Of a Namespace, the versions that were replaced shortly before, newest first. */
   earlier?: Entry[] | undefined;
+  /** Of a Namespace, the newest change that was reviewed with this version. */
+  reader?: Commit | undefined;
 }
 
 export function objectIn(entry: UnparsedEvent | undefined): StoredObject | undefined {
@@ -62,6 +65,10 @@ export class Selection {
   readonly gaps: Gap[];
   /** By key. */
   readonly objects = new Map<string, Entry>();
+  /** The newest version that `objects` has taken in. */
+  newest: Commit | undefined;
+  /** The newest change that was reviewed with `objects` in the inventory. */
+  reader: Commit | undefined;
   readonly #markers = new Map<string, StateMarker>();
   readonly #extent: Extent;
 

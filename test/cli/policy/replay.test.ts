@@ -216,6 +216,41 @@ test('a change that is recorded late meets the Namespace of its commit', async (
   expect((await replay(await scene({ 'new.json': policies }, steps))).lines).toEqual(['violation Never/a during: no']);
 });
 
+test('a watch that lags too far to be put in order never gives a silent verdict', async () => {
+  const Services = core('Service');
+  const policies = [
+    rego('Served', 'not data.inventory.namespace.shop.v1.Service.web'),
+    on('Served', 'a', 'ConfigMap'),
+    NEVER,
+    on('Never', 'a', 'ConfigMap', {}, { namespaceSelector: { matchLabels: { stage: 'prod' } } }),
+  ];
+  const start = [
+    ...[Maps, Services, Namespaces].map((each) => state(each, 'complete')),
+    put(Namespaces, 'added', 'shop'),
+  ];
+  const [early, service, served, prod, late] = [
+    put(Maps, 'added', 'early'),
+    put(Services, 'added', 'web'),
+    put(Maps, 'added', 'served'),
+    put(Namespaces, 'modified', 'shop', { labels: { stage: 'prod' } }),
+    put(Maps, 'added', 'late'),
+  ];
+  const recorded = async (...steps: Step[]) => replay(await scene({ 'new.json': policies }, [...start, ...steps]));
+  expect(await recorded(early, service, served, prod, late)).toMatchObject({
+    lines: ['violation Served/a early: no', 'violation Never/a late: no'],
+    spots: [],
+  });
+  expect(await recorded(service, early)).toMatchObject({
+    code: 2,
+    lines: [expect.stringMatching(/^unchecked Served\/a early: .*Service in the inventory, which had moved on/)],
+  });
+  expect((await recorded(served, service)).spots).toEqual([expect.stringContaining('Service was recorded late')]);
+  expect(await recorded(service, late, prod)).toMatchObject({
+    code: 2,
+    spots: [expect.stringContaining('Namespace was recorded late')],
+  });
+});
+
 test('an update that takes an object out of the recorded selection cannot pass', async () => {
   const Kept = { ...Maps, labelSelector: 'keep=yes' };
   const policies = [
