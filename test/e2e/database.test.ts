@@ -258,5 +258,7 @@ test('an uninstall leaves the objects, listable without the webhook, and nothing
 test('a new install takes the objects up again, with the fields of both versions', async () => {
   await call('install', ...second.args);
   await expect.poll(served).toContain(' ');
+  // A new Service reaches its first pod up to a second after that is ready, and the webhook fails closed until then.
+  await expect.poll(() => badEdit().then(String, String)).toContain('cannot read the data');
   await whileWriting(expectBothVersions);
 });
