@@ -160,6 +160,13 @@ async function whileWriting(work: () => Promise<unknown>) {
   await expectNothingLost();
 }
 
+/** A new Service reaches its first pod up to a second after that is ready, and the webhook fails closed until then. */
+async function install(args: string[]) {
+  await call('install', ...args);
+  const trial = manifest(Old, { metadata: named('trial'), spec: { ...common, size: 0 } });
+  await expect.poll(() => client.create(trial, { dryRun: true }).catch(String)).toHaveProperty('spec.owner');
+}
+
 const podsLeft = async () =>
   (await kubectl('get', 'pods', '-n', NAMESPACE, '-l', 'app.kubernetes.io/name=database', '-o', 'name')).split('\n')
     .length - 1;
@@ -184,7 +191,7 @@ async function expectBothVersions() {
 }
 
 test('the first release installs as one pod, and denies a bad edit', async () => {
-  await call('install', ...first.args);
+  await install(first.args);
   expect(await podsLeft()).toBe(1);
   expect((await create('orders', { size: 2, backupDays: 14 })).spec.owner).toEqual(expect.any(String));
   await create('busy');
@@ -256,9 +263,7 @@ test('an uninstall leaves the objects, listable without the webhook, and nothing
 });
 
 test('a new install takes the objects up again, with the fields of both versions', async () => {
-  await call('install', ...second.args);
+  await install(second.args);
   await expect.poll(served).toContain(' ');
-  // A new Service reaches its first pod up to a second after that is ready, and the webhook fails closed until then.
-  await expect.poll(() => badEdit().then(String, String)).toContain('cannot read the data');
   await whileWriting(expectBothVersions);
 });
