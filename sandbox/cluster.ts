@@ -7,6 +7,9 @@ import { launchEtcd } from './etcd.ts';
 import type { Supervisor } from './supervisor.ts';
 import { findOptionalTool, findTool, type Say } from './tools/index.ts';
 
+/** Under the administrator's name, the witness could not tell its writes from a person's. */
+const CONTROLLER_MANAGER = 'system:kube-controller-manager';
+
 export interface ClusterOptions {
   /** Runs kube-controller-manager if it can be found or installed. */
   controllerManager?: boolean;
@@ -49,7 +52,7 @@ export async function startCluster(supervisor: Supervisor, options: ClusterOptio
   const managerPath = options.controllerManager ? await findOptionalTool('kube-controller-manager', say) : undefined;
 
   const directory = await mkdtemp(join(supervisor.directory, 'cluster-'));
-  const credentials = new Credentials(directory, options.users ?? []);
+  const credentials = new Credentials(directory, options.users ?? [], managerPath ? [CONTROLLER_MANAGER] : []);
   const kubeconfig = credentials.kubeconfigFor();
   const etcdDirectory = join(directory, 'etcd');
   const auditLog = join(directory, 'audit.log');
@@ -108,7 +111,7 @@ export async function startCluster(supervisor: Supervisor, options: ClusterOptio
 
 function controllerManagerArgs(directory: string, credentials: Credentials): string[] {
   return [
-    `--kubeconfig=${credentials.kubeconfigFor()}`,
+    `--kubeconfig=${credentials.kubeconfigFor(CONTROLLER_MANAGER)}`,
     '--leader-elect=false',
     '--secure-port=0',
     `--root-ca-file=${credentials.certFile}`,

@@ -16,10 +16,11 @@ export class Credentials {
   readonly #directory: string;
   readonly #tokens: Map<string, string>;
 
-  constructor(directory: string, users: string[]) {
+  /** `masters` may do anything, as the administrator may. */
+  constructor(directory: string, users: string[], masters: string[] = []) {
     if (users.includes(ADMIN)) throw new Error(`The user name "${ADMIN}" is taken by the sandbox's administrator`);
     this.#directory = directory;
-    this.#tokens = new Map([[ADMIN, this.adminToken], ...users.map((user) => [user, newToken()] as const)]);
+    this.#tokens = new Map([...users, ...masters].map((user) => [user, newToken()])).set(ADMIN, this.adminToken);
     this.tokenFile = join(directory, 'tokens.csv');
     this.serviceAccountKeyFile = join(directory, 'service-accounts.key');
     this.certDirectory = join(directory, 'certs');
@@ -27,7 +28,7 @@ export class Credentials {
 
     const rows = [...this.#tokens].map(([user, token]) => {
       const quoted = `"${user.replaceAll('"', '""')}"`;
-      return [token, quoted, quoted, ...(user === ADMIN ? ['system:masters'] : [])].join(',');
+      return [token, quoted, quoted, ...([ADMIN, ...masters].includes(user) ? ['system:masters'] : [])].join(',');
     });
     writePrivate(this.tokenFile, `${rows.join('\n')}\n`);
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });

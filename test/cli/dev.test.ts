@@ -84,6 +84,9 @@ test('dev runs on a sandbox whatever the shell says, its advice works as printed
     /^Warning: \[pods-have-owner\] the label owner is missing\n +imagePullPolicy: Always$/,
   );
   await tail.stop();
+  const { changes } = JSON.parse(await type('tidelog changes -n shop --since 1h -o json'));
+  expect(changes).toContainEqual(expect.objectContaining({ key: 'app-info', change: 'modified' }));
+  expect(changes).not.toContainEqual(expect.objectContaining({ key: 'shop/kube-root-ca.crt' }));
 
   // Checked first, so that the command below cannot fall back on the default address.
   expect(exports.join()).toContain(`NATS_URL=${readFileSync(join(cache, 'dev-nats-url'), 'utf8')}`);
