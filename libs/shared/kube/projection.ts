@@ -126,7 +126,7 @@ export function leftOutBy({ metadataOnly, omit = [] }: Projection): LeftOut {
     (metadataOnly === true && path.length > 0 && !IDENTITY.includes(path[0] as string)) ||
     paths.some((each) => startsWith(path, each));
   return {
-    text: [...(metadataOnly ? ['all but its metadata'] : []), ...omit].join(' and '),
+    text: [metadataOnly && 'all but its metadata', omit.join(' and ')].filter(Boolean).join(', and also '),
     covers,
     touches: (path) => covers(path) || paths.some((each) => startsWith(each, path)),
   };
