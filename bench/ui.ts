@@ -68,9 +68,9 @@ async function visit(browser: Browser, address: string, events: number, scrolls 
   }
 }
 
-function median(what: string, visits: Visit[], field: keyof Visit, atMost?: number): Figure {
+function median(what: string, visits: Visit[], field: keyof Visit): Figure {
   const samples = visits.map((each) => each[field]);
-  return { what, value: quantile(samples, 0.5), unit: ' s', atMost, detail: samples.map(rounded).join(', ') };
+  return { what, value: quantile(samples, 0.5), unit: ' s', atMost: 2, detail: samples.map(rounded).join(', ') };
 }
 
 async function measure(supervisor: Supervisor, browser: Browser, origin: string, args: string[]): Promise<Figure[]> {
@@ -83,8 +83,8 @@ async function measure(supervisor: Supervisor, browser: Browser, origin: string,
     await server.stop();
   }
   return [
-    median(`${origin}: the whole timeline, from a server that has read the history`, warm, 'wholeSeconds', 2),
-    median(`${origin}: the first rows, as the server starts`, cold, 'firstSeconds', 2),
+    median(`${origin}: the whole timeline, from a server that has read the history`, warm, 'wholeSeconds'),
+    median(`${origin}: the first rows, as the server starts`, cold, 'firstSeconds'),
     median(`${origin}: the whole timeline, as the server starts`, cold, 'wholeSeconds'),
   ];
 }
