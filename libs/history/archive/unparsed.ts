@@ -16,6 +16,11 @@ export interface UnparsedEvent {
   parse(this: void, json: Buffer): SourceEvent;
 }
 
+/** Tells a version from a tombstone without parsing it. */
+export function hasObject({ json }: UnparsedEvent): boolean {
+  return json.includes('"metadata":');
+}
+
 /** `sources`, `namespaces` and `objects` are hints. Other messages may come too. */
 export interface UnparsedQuery {
   /** The first and the last sequence wanted. */

@@ -96,7 +96,8 @@ export class Changes {
     if (!asked || !subject) return this.#leaveOut(selection, key);
 
     const { request, unknown } = rebuild(asked, subject, witnessed?.user, selection.hidden);
-    const namespace = this.#past.namespaceOf(key, message);
+    const commit = commitOf(message);
+    const namespace = this.#past.namespaceOf(key, sequence, commit);
     const { webhooks } = this.#past;
     const { needsOptIn, ...reach } = webhooks.reach(asked, subject, request, namespace?.object);
     if (!reach.isMutated && !reach.isValidated) return this.#leaveOut(selection, key);
@@ -119,7 +120,7 @@ export class Changes {
           ? { certainty: 'witnessed', name: witnessed.user.username, authenticated: witnessed.authenticated }
           : { certainty: asked.manager ? 'inferred' : 'unknown', name: asked.manager },
       },
-      commit: commitOf(message),
+      commit,
       namespace: namespace && asJson(namespace.object),
       lacksNamespace,
       hidden: selection.hidden,

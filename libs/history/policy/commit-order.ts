@@ -1,5 +1,5 @@
 import { millisecondsOf } from '../../shared/records/format.ts';
-import type { UnparsedEvent } from '../archive/unparsed.ts';
+import { hasObject, type UnparsedEvent } from '../archive/unparsed.ts';
 
 /** Each source has a watch of its own, and one may be this much behind another. */
 const WINDOW_MS = 1000;
@@ -22,14 +22,14 @@ export interface Commit {
   recordedMs: number;
 }
 
-function versionOf({ key, json }: UnparsedEvent): number {
+function resourceVersionIn({ key, json }: UnparsedEvent): number {
   const at = key === undefined ? -1 : json.indexOf(VERSION);
   if (at < 0) return 0;
   return Number(json.toString('latin1', at + VERSION.length, json.indexOf(QUOTE, at + VERSION.length))) || 0;
 }
 
 export function commitOf(message: UnparsedEvent): Commit {
-  return { version: versionOf(message), recordedMs: millisecondsOf(message.time) };
+  return { version: resourceVersionIn(message), recordedMs: millisecondsOf(message.time) };
 }
 
 /** Whether `earlier`, which was read first, was committed after `later`. Further apart, etcd may have been restored. */
@@ -44,8 +44,8 @@ export function newerOf(earlier: Commit | undefined, later: Commit): Commit | un
 
 /** A tombstone follows a version of the same number, which is its object coming into another source. */
 function rankOf(message: UnparsedEvent): number {
-  const version = versionOf(message);
-  return version && version + (message.json.includes('"metadata":') ? 0 : 0.5);
+  const version = resourceVersionIn(message);
+  return version && version + (hasObject(message) ? 0 : 0.5);
 }
 
 /**

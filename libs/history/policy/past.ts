@@ -2,9 +2,9 @@ import { LRUCache } from 'lru-cache';
 import { keyOf, splitKey, type KindName, type StoredObject } from '../../shared/kube/objects.ts';
 import type { StateMarker } from '../../shared/records/events.ts';
 import type { Extent } from '../archive/archive.ts';
-import type { UnparsedEvent } from '../archive/unparsed.ts';
+import { hasObject, type UnparsedEvent } from '../archive/unparsed.ts';
 import { isEventKind } from '../archive/warnings.ts';
-import { commitOf, isAhead, newerOf } from './commit-order.ts';
+import { commitOf, isAhead, newerOf, type Commit } from './commit-order.ts';
 import { Owners, type Named } from './owners.ts';
 import { objectIn, selectionsOf, unmarked, type Entry, type Selection } from './selections.ts';
 import { SET_UP_KINDS, Webhooks, type SetUpOptions } from './webhooks.ts';
@@ -90,17 +90,19 @@ export class Past {
     if (isLate && !this.lags.has(selection.kind)) this.lags.set(selection.kind, commit.recordedMs);
     selection.newest = newerOf(selection.newest, commit);
     const earlier = selection.kind === 'Namespace' && !isListed ? earlierOf(objects.get(key)) : undefined;
-    if (message.json.includes('"metadata":')) objects.set(key, { ...message, isListed, earlier });
+    if (hasObject(message)) objects.set(key, { ...message, isListed, earlier });
     // An object that goes from one source to its opposite leaves a tombstone in the first.
     else if (objects.get(key)?.source === source) objects.delete(key);
   }
 
   /** The Namespace that a key was in when a version was committed, and its source. Undefined if it is not known. */
-  namespaceOf(key: string, message: UnparsedEvent): { object: StoredObject; from: Selection | undefined } | undefined {
+  namespaceOf(
+    key: string,
+    sequence: number,
+    commit: Commit,
+  ): { object: StoredObject; from: Selection | undefined } | undefined {
     const { namespace: name } = splitKey(key);
     if (name === undefined) return undefined;
-    const { sequence } = message;
-    const commit = commitOf(message);
     for (const from of this.selections) {
       const latest =
         from.kind === 'Namespace' && from.isCurrentAt(sequence) ? from.objects.get(keyOf({ name })) : undefined;
